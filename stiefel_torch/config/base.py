@@ -1,0 +1,64 @@
+"""What every group of settings shares: strict types, and errors of one line."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stiefel_torch.errors import StiefelError
+
+
+class Section(BaseModel):
+    """An immutable group of settings that refuses unknown keys and wrong types."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate `values`, or raise a StiefelError that names the first bad key."""
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            raise StiefelError(cls._explain(error)) from None
+
+    @classmethod
+    def settings(cls, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """Every dotted key below this section, with its pydantic field."""
+        for name, field in cls.model_fields.items():
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+                yield from field.annotation.settings(f"{prefix}{name}.")
+            else:
+                yield prefix + name, field
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        problems = error.errors()
+        first = problems[0]
+        where = ".".join(str(part) for part in first["loc"])
+        known = [key for key, _ in cls.settings()]
+        if first["type"] == "extra_forbidden":
+            if isinstance(first["input"], dict) and first["input"]:
+                where += f".{next(iter(first['input']))}"
+            return f"unknown setting {where!r}; the nearest is {_nearest(where, known)!r}"
+        if first["type"] == "value_error":
+            return str(first["ctx"]["error"])
+        # A union reports one problem for each of its members, under a longer location.
+        key = next((key for key in known if f"{where}.".startswith(f"{key}.")), where)
+        wanted = dict.fromkeys(
+            problem["msg"].removeprefix("Input should be ")
+            for problem in problems
+            if f"{'.'.join(map(str, problem['loc']))}.".startswith(f"{key}.")
+        )
+        return f"{key} cannot be {first['input']!r}: expected {' or '.join(wanted)}"
+
+
+def _nearest(wrong: str, known: list[str]) -> str:
+    """The closest key, whether the slip is in the spelling or in the section."""
+
+    def likeness(key: str) -> float:
+        pairs = [(wrong, key), (wrong.rpartition(".")[2], key.rpartition(".")[2])]
+        whole, last = (difflib.SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
+        return whole + 2 * last
+
+    return max(known, key=likeness)
