@@ -1,0 +1,69 @@
+"""Settings from a TOML file or a preset, then from `KEY=VALUE` overrides."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from stiefel_torch.config.base import Section
+from stiefel_torch.errors import StiefelError
+
+Settings = TypeVar("Settings", bound=Section)
+
+
+def presets() -> dict[str, Path]:
+    """The configs that ship with the package: inside it in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load(kind: type[Settings], source: str | None, data: Path | None = None, overrides: Iterable[str] = ()) -> Settings:
+    """Defaults, then the file or preset `source`, then `overrides` and the data file."""
+    changes = parse_overrides(overrides)
+    if data is not None:
+        changes["data.path"] = str(data)
+    return kind.parse(with_changes(read_source(source) if source else {}, changes))
+
+
+def read_source(source: str) -> dict[str, Any]:
+    """The tables of a TOML file or preset. A relative `data.path` in a file counts from that file's folder."""
+    path = Path(source) if Path(source).is_file() else presets().get(source)
+    if path is None:
+        raise StiefelError(f"no config file {source!r}, and no preset of that name ({', '.join(presets())})")
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise StiefelError(f"{path} is not a UTF-8 TOML config: {error}") from None
+    if isinstance(data := values.get("data"), dict) and isinstance(data.get("path"), str):
+        data["path"] = str(path.parent / Path(data["path"]).expanduser())
+    return values
+
+
+def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
+    """Dotted keys and their values. A value is read as TOML where it is TOML, and as text otherwise."""
+    changes = {}
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not equals or not key:
+            raise StiefelError(f"--set takes KEY=VALUE, not {override!r}")
+        try:
+            changes[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            changes[key] = {"true": True, "false": False}.get(text.lower(), text)
+    return changes
+
+
+def with_changes(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of nested `values`, with each dotted key of `changes` set."""
+    changed = copy.deepcopy(dict(values))
+    for key, value in changes.items():
+        *sections, name = key.split(".")
+        table = changed
+        for section in sections:
+            if not isinstance(table.get(section), dict):
+                table[section] = {}
+            table = table[section]
+        table[name] = value
+    return changed

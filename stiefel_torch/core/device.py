@@ -1,0 +1,21 @@
+"""Where the arithmetic runs, and how much of it to do at a time."""
+
+import torch
+
+from stiefel_torch.errors import StiefelError
+
+CUDA_FROM = 1_000_000  # values in a step; an estimate of where a GPU's launch overhead starts to pay
+
+
+def choose_device(name: str, values: int) -> torch.device:
+    """The device for the setting `name`, given how many values each training step touches."""
+    if name == "auto":
+        name = "cuda" if values >= CUDA_FROM and torch.cuda.is_available() else "cpu"
+    elif name == "cuda" and not torch.cuda.is_available():
+        raise StiefelError("device is 'cuda', but PyTorch finds no GPU here; use 'cpu' or 'auto'")
+    return torch.device(name)
+
+
+def working_set(device: torch.device) -> int:
+    """How many values one operation should take: about a CPU's cache, or enough to fill a GPU."""
+    return 2**26 if device.type == "cuda" else 2**18

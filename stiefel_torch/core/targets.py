@@ -1,0 +1,52 @@
+"""What is predicted, and which stocks count on each day."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+class Task(NamedTuple):
+    """Predict the sum of the next h returns, for each h of `horizons`, from `depth` lags.
+
+    A stock is scored once it has the share `min_history` of those lags.
+    """
+
+    depth: int
+    horizons: tuple[int, ...] = (1,)
+    min_history: float = 0.5
+
+
+def has_gaps(returns: Tensor) -> bool:
+    """Whether any value is NaN, in one pass and with no temporary."""
+    return bool(returns.sum().isnan())
+
+
+def trailing_sum(values: Tensor, window: int) -> Tensor:
+    """Sums of `window` consecutive days: (stocks, days - window + 1), the first one ending on day `window` - 1."""
+    running = pad(values.cumsum(-1, dtype=values.dtype), (1, 0))
+    return running[..., window:] - running[..., :-window]
+
+
+def enough_history(returns: Tensor, task: Task) -> Tensor:
+    """Whether each stock can be scored, (stocks, days - depth + 1): from day `depth` to the day after the last."""
+    present = trailing_sum(returns.isnan().logical_not_().int(), task.depth)
+    return present >= max(1.0, task.min_history * task.depth - 1e-9)
+
+
+def forward_sum(returns: Tensor, horizon: int) -> Tensor:
+    """The sum of each day's return and the next `horizon` - 1; NaN where one is missing or past the end."""
+    if horizon == 1:
+        return returns
+    return pad(returns, (0, horizon - 1), value=torch.nan).unfold(-1, horizon, 1).sum(-1)
+
+
+def forward_returns(returns: Tensor, task: Task) -> Tensor:
+    """A new tensor of targets (horizons, stocks, days - depth), NaN wherever a stock is not scored."""
+    targets = returns.new_empty(len(task.horizons), len(returns), returns.shape[1] - task.depth)
+    for target, horizon in zip(targets, task.horizons, strict=True):
+        target.copy_(forward_sum(returns[:, task.depth :], horizon))
+    if has_gaps(returns):
+        targets.masked_fill_(~enough_history(returns, task)[:, :-1], torch.nan)
+    return targets
