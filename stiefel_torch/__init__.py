@@ -1,0 +1,43 @@
+"""Stock-return factors on the Stiefel manifold. Names load on first use, so importing the package is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stiefel_torch.errors import StiefelError
+
+if TYPE_CHECKING:
+    from stiefel_torch.core.canonical import canonical_form
+    from stiefel_torch.core.model import FactorModel
+    from stiefel_torch.data.reader import read_returns
+    from stiefel_torch.data.simulated import simulate_market
+    from stiefel_torch.estimators.factors import StiefelFactors, mean_cosine_loss
+    from stiefel_torch.estimators.ranker import StiefelRanker, backtest
+
+__all__ = [
+    "FactorModel",
+    "StiefelError",
+    "StiefelFactors",
+    "StiefelRanker",
+    "backtest",
+    "canonical_form",
+    "mean_cosine_loss",
+    "read_returns",
+    "simulate_market",
+]
+
+_HOMES = {
+    "FactorModel": "core.model",
+    "StiefelFactors": "estimators.factors",
+    "StiefelRanker": "estimators.ranker",
+    "backtest": "estimators.ranker",
+    "canonical_form": "core.canonical",
+    "mean_cosine_loss": "estimators.factors",
+    "read_returns": "data.reader",
+    "simulate_market": "data.simulated",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,7 +1,7 @@
 """What every group of settings shares: strict types, and errors of one line."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -40,7 +40,7 @@ class Section(BaseModel):
         if first["type"] == "extra_forbidden":
             if isinstance(first["input"], dict) and first["input"]:
                 where += f".{next(iter(first['input']))}"
-            return f"unknown setting {where!r}; the nearest is {_nearest(where, known)!r}"
+            return f"unknown setting {where!r}; the nearest is {nearest_key(where, known)!r}"
         if first["type"] == "value_error":
             return str(first["ctx"]["error"])
         # A union reports one problem for each of its members, under a longer location.
@@ -53,7 +53,7 @@ class Section(BaseModel):
         return f"{key} cannot be {first['input']!r}: expected {' or '.join(wanted)}"
 
 
-def _nearest(wrong: str, known: list[str]) -> str:
+def nearest_key(wrong: str, known: list[str]) -> str:
     """The closest key, whether the slip is in the spelling or in the section."""
 
     def likeness(key: str) -> float:
@@ -62,3 +62,14 @@ def _nearest(wrong: str, known: list[str]) -> str:
         return whole + 2 * last
 
     return max(known, key=likeness)
+
+
+def flatten(tables: Mapping[str, Any], is_leaf: Callable[[Mapping[str, Any]], bool] | None = None) -> dict[str, Any]:
+    """Nested tables as dotted keys. A table that satisfies `is_leaf` stays a value."""
+    flat = {}
+    for key, value in tables.items():
+        if isinstance(value, Mapping) and not (is_leaf and is_leaf(value)):
+            flat.update({f"{key}.{inner}": each for inner, each in flatten(value, is_leaf).items()})
+        else:
+            flat[key] = value
+    return flat

@@ -41,13 +41,20 @@ def read_source(source: str) -> dict[str, Any]:
     return values
 
 
-def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
-    """Dotted keys and their values. A value is read as TOML where it is TOML, and as text otherwise."""
+def parse_overrides(overrides: Iterable[str], only: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Dotted keys and their values. A value is read as TOML where it is TOML, and as text otherwise.
+
+    If `only` names top-level keys or tables, any other is refused.
+    """
     changes = {}
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals or not key:
             raise StiefelError(f"--set takes KEY=VALUE, not {override!r}")
+        if only and key.partition(".")[0] not in only:
+            raise StiefelError(
+                f"--set {key} has no effect on this command, which takes only: {', '.join(only)} (as in {only[0]}.KEY)"
+            )
         try:
             changes[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

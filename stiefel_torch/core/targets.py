@@ -23,6 +23,11 @@ def has_gaps(returns: Tensor) -> bool:
     return bool(returns.sum().isnan())
 
 
+def quoted_stocks(returns: Tensor) -> Tensor:
+    """`returns` without the stocks that have none, so that a later listing cannot change an earlier fit."""
+    return returns[~returns.isnan().all(1)] if has_gaps(returns) else returns
+
+
 def trailing_sum(values: Tensor, window: int) -> Tensor:
     """Sums of `window` consecutive days: (stocks, days - window + 1), the first one ending on day `window` - 1."""
     running = pad(values.cumsum(-1, dtype=values.dtype), (1, 0))

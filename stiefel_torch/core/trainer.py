@@ -67,7 +67,7 @@ def train(
             converged |= running & (norm * norm <= twice_tolerance * values.abs())
             running &= ~converged & (limit > step) & (norm + values).isfinite()
             if callback is not None:
-                callback(Progress(step, values, norm, loss.weights(coordinates), a, running))
+                callback(Progress(step, values, norm, loss.weights(coordinates).detach(), a.detach(), running))
             if step % check_every == 0:
                 if not (count := int(running.sum())):
                     break

@@ -13,7 +13,7 @@ from stiefel_torch.core.device import choose_device, working_set
 from stiefel_torch.core.loss import MeanCosineLoss
 from stiefel_torch.core.market import remove_market
 from stiefel_torch.core.model import FactorModel, unit
-from stiefel_torch.core.targets import Task
+from stiefel_torch.core.targets import Task, quoted_stocks
 from stiefel_torch.core.trainer import Progress, Stop, train
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.goals import forecast, transfer
@@ -103,8 +103,8 @@ def fit_many(jobs: Sequence[Job], watch: Watcher | None = None) -> list[Fit | St
 def prepare(job: Job, device: torch.device) -> Problem:
     """The job's data as its goal wants them."""
     settings, task = job.settings, task_of(job.settings)
-    check_size(job.returns, settings)
-    returns = job.returns.to(device, getattr(torch, settings.dtype))
+    returns = quoted_stocks(job.returns.to(device, getattr(torch, settings.dtype)))
+    check_size(returns, settings)
     returns = remove_market(returns.contiguous(), settings.market_removal, settings.depth)
     match settings.goal:
         case "transfer":

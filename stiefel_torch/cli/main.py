@@ -1,0 +1,177 @@
+"""The `stiefel` command. Each subcommand checks its settings before it imports anything heavy."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stiefel_torch.errors import StiefelError
+
+app = typer.Typer(
+    help="Learn stock-return factors on the Stiefel manifold, and validate them honestly.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Config = Annotated[str | None, typer.Argument(help="A TOML file, or the name of a preset such as demo or challenge.")]
+Data = Annotated[Path | None, typer.Option(help="The data file or folder. With none, the data are simulated.")]
+NeededData = Annotated[Path, typer.Option(help="A file or folder of prices or returns.")]
+Out = Annotated[Path | None, typer.Option(help="The run's folder. By default, a new one under runs/.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")]
+Run = Annotated[Path, typer.Argument(help="A finished run's folder.")]
+
+
+@app.command()
+def train(config: Config = None, data: Data = None, out: Out = None, overrides: Set = None) -> None:
+    """Fit a model, and validate it beside the baselines."""
+    _train("train", config, data, out, overrides)
+
+
+@app.command()
+def baseline(config: Config = None, data: Data = None, out: Out = None, overrides: Set = None) -> None:
+    """Run the organisers' random search as the model."""
+    _train("baseline", config, data, out, overrides)
+
+
+@app.command()
+def sweep(
+    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scheduler: Scheduler = None
+) -> None:
+    """Try many settings, and score the winner on unseen data."""
+    _train("sweep", config, data, out, overrides, scheduler)
+
+
+@app.command()
+def rank(
+    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scheduler: Scheduler = None
+) -> None:
+    """Backtest ranking methods on a feature table."""
+    from stiefel_torch.config.loading import load
+    from stiefel_torch.config.ranking import RankConfig
+
+    settings = load(RankConfig, config, data, overrides or ())
+    from stiefel_torch.cli.rank import run
+
+    run(settings, out, scheduler)
+
+
+@app.command()
+def compare(runs: Annotated[list[Path], typer.Argument(help="Finished runs' folders.")]) -> None:
+    """Set runs side by side."""
+    from stiefel_torch.cli.results import show_comparison
+    from stiefel_torch.tracking.folder import SavedRun
+
+    show_comparison([SavedRun.open(path) for path in runs])
+
+
+@app.command()
+def score(submission: Path, data: NeededData, overrides: Set = None) -> None:
+    """Score a submission by the challenge's rule."""
+    from stiefel_torch.config.run import data_settings
+
+    settings = data_settings(overrides or ())
+    from stiefel_torch.workflows.score import score_submission
+
+    value, reasons = score_submission(submission, data, settings)
+    print(f"{value:.10f}", *reasons, sep="\n")
+
+
+@app.command()
+def inspect(file: Path, overrides: Set = None) -> None:
+    """Say what is read from a data file, and what is set aside."""
+    from stiefel_torch.config.run import data_settings
+
+    settings = data_settings(overrides or ())
+    from stiefel_torch.data.reader import read_panel
+
+    print(*read_panel(file, settings).summary.lines(), sep="\n")
+
+
+@app.command()
+def predict(
+    run: Run,
+    data: NeededData,
+    history: Annotated[Path | None, typer.Option(help="Also write every date's scores to this CSV file.")] = None,
+    horizon: Annotated[int | None, typer.Option(help="Which of the run's horizons. By default, the first.")] = None,
+    overrides: Set = None,
+) -> None:
+    """Rank the stocks for the period after the data's last row."""
+    from stiefel_torch.tracking.folder import SavedRun
+
+    saved = SavedRun.open(run)
+    if saved.kind == "rank":
+        if history is not None or horizon is not None:
+            raise StiefelError(f"--history and --horizon are for training runs, and {run} is a ranking run")
+        from stiefel_torch.cli.rank import predict as rank_period
+
+        ranking = rank_period(saved, data, overrides or ())
+    else:
+        from stiefel_torch.workflows import predict as workflow
+
+        ranking, scores, notes = workflow.predict(saved, data, overrides or (), horizon)
+        if history is not None:
+            workflow.write_history(history, scores)
+            notes.append(f"Wrote {history}. On dates that the model was trained on, its scores are in sample.")
+        print(*notes, sep="\n", file=sys.stderr)
+    ranking.to_csv(sys.stdout, index=False, lineterminator="\n")
+
+
+@app.command()
+def report(run: Run, overrides: Set = None) -> None:
+    """Write a run's self-contained HTML page."""
+    from stiefel_torch.tracking.folder import SavedRun
+
+    saved = SavedRun.open(run)
+    from stiefel_torch.workflows.report import write_report
+
+    print(write_report(saved, overrides or ()))
+
+
+def _train(
+    kind: str,
+    source: str | None,
+    data: Path | None,
+    out: Path | None,
+    overrides: list[str] | None,
+    scheduler: str | None = None,
+) -> None:
+    from stiefel_torch.cli.display import progress
+    from stiefel_torch.cli.results import show_run
+    from stiefel_torch.config.loading import load
+    from stiefel_torch.config.run import TrainConfig
+    from stiefel_torch.config.trials import trials_of
+    from stiefel_torch.tracking.folder import SavedRun
+
+    config = load(TrainConfig, source, data, overrides or ())
+    trials = trials_of(config) if kind == "sweep" else None
+    with progress() as report:
+        if trials is None:
+            from stiefel_torch.workflows.train import run
+
+            folder = run(kind, config, out, report)
+        else:
+            from stiefel_torch.workflows import sweep
+
+            folder = sweep.run(config, trials, out, scheduler, report)
+    show_run(SavedRun.open(folder))
+
+
+def main() -> None:
+    """Run the command, turning what a user can mend into one line on standard error."""
+    try:
+        app(prog_name="stiefel")
+    except StiefelError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        _fail("out of memory; use fewer stocks, days or horizons")
+
+
+def _fail(message: str) -> None:
+    print("error:", *message.splitlines(), file=sys.stderr)
+    raise SystemExit(1)

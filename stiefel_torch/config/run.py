@@ -1,0 +1,83 @@
+"""The config of `stiefel train`, `baseline` and `sweep`."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from stiefel_torch.config.base import Section
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.config.loading import parse_overrides, with_changes
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.config.report import ReportSettings
+
+MAX_DRAWN_VALUES = 250_000_000
+
+
+class ValidationSettings(Section):
+    """The `[validation]` table."""
+
+    folds: int = Field(5, ge=0, le=100, description="Folds of held-out stocks; 0 skips them.")
+    repeats: int = Field(1, ge=1, le=100, description="How many times the stocks are dealt into folds.")
+    refits: int = Field(8, ge=0, le=1000, description="The most walk-forward refits; 0 skips them.")
+    window: Literal["expanding", "rolling"] = Field(
+        "expanding", description="Whether a refit uses all earlier dates, or only the last `train_days`."
+    )
+    train_days: Literal["auto"] | Annotated[int, Field(ge=10)] = Field(
+        "auto", description="Predicted periods in the first refit; `auto` is half of them, and at most 504."
+    )
+    gap: int = Field(0, ge=0, description="Periods left out before each scored block, beyond what the horizon needs.")
+
+    @model_validator(mode="after")
+    def _no_single_fold(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("validation.folds cannot be 1: use 2 or more, or 0 to skip held-out stocks")
+        return self
+
+
+class BaselineSettings(Section):
+    """The `[baseline]` table."""
+
+    draws: int = Field(1000, ge=1, description="Candidates in the random search.")
+    ridge: Literal["auto"] | Annotated[float, Field(ge=0)] = Field(
+        "auto", description="The ridge penalty over a lag's mean energy; `auto` is by marginal likelihood."
+    )
+
+
+class SweepSettings(Section):
+    """The `[sweep]` table."""
+
+    space: dict[str, Any] = Field(
+        {}, description="For each setting to vary, a list of values or a range `{low, high, log}`."
+    )
+    samples: int = Field(0, ge=0, description="How many trials to draw at random; 0 tries the whole grid.")
+    reserve: float = Field(
+        0.25, gt=0, le=0.5, description="The share of dates or stocks kept from the choice, to score the winner."
+    )
+
+
+class TrainConfig(ModelSettings):
+    """A model's settings, and those of the run around it."""
+
+    log_every: int = Field(5, ge=1, description="TensorBoard gets the first ten steps, the last, and one in this many.")
+    needs_data: str | None = Field(
+        None, description="If set, a run with no data file stops with this text, and does not simulate a market."
+    )
+    data: DataSettings = Field(default_factory=DataSettings)
+    validation: ValidationSettings = Field(default_factory=ValidationSettings)
+    baseline: BaselineSettings = Field(default_factory=BaselineSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+    sweep: SweepSettings = Field(default_factory=SweepSettings)
+
+    @model_validator(mode="after")
+    def _runnable(self) -> Self:
+        if self.needs_data and self.data.path is None:
+            raise ValueError(f"this config needs --data FILE: {self.needs_data}")
+        if self.baseline.draws * self.depth * self.factors > MAX_DRAWN_VALUES:
+            raise ValueError(f"baseline.draws x depth x factors is over {MAX_DRAWN_VALUES:,}: lower baseline.draws")
+        return self
+
+
+def data_settings(overrides: Iterable[str]) -> DataSettings:
+    """The `[data]` table from `data.KEY=VALUE` overrides alone."""
+    return TrainConfig.parse(with_changes({}, parse_overrides(overrides, only=("data",)))).data

@@ -1,0 +1,103 @@
+"""A sweep's trials, from its `[sweep.space]`."""
+
+import itertools
+import math
+import random
+from typing import Any, NamedTuple
+
+from stiefel_torch.config.base import flatten, nearest_key
+from stiefel_torch.config.loading import with_changes
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.errors import StiefelError
+
+MAX_TRIALS = 100_000
+
+
+class Trial(NamedTuple):
+    """Some changed settings, and the config that they make or the reason that they make none."""
+
+    number: int
+    changes: dict[str, Any]
+    config: TrainConfig | None
+    error: str | None = None
+
+
+def trials_of(config: TrainConfig) -> list[Trial]:
+    """The whole grid, or `sweep.samples` seeded draws. Draws from a grid never repeat."""
+    space = _checked_space(config.sweep.space)
+    samples, generator = config.sweep.samples, random.Random(config.seed)
+    ranges = [key for key, values in space.items() if isinstance(values, dict)]
+    if ranges and not samples:
+        raise StiefelError(f"sweep.space.{ranges[0]} is a range, so set sweep.samples to the number of trials")
+    grid = math.inf if ranges else math.prod(len(values) for values in space.values())
+    if (count := min(samples or grid, grid)) > MAX_TRIALS:
+        raise StiefelError(f"the sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}; set sweep.samples lower")
+    if count == grid:
+        choices = [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
+    elif ranges:
+        choices = [{key: _draw(values, generator) for key, values in space.items()} for _ in range(samples)]
+    else:
+        positions: set[int] = set()
+        while len(positions) < samples:
+            positions.add(generator.randrange(int(grid)))
+        choices = [_grid_point(space, position) for position in sorted(positions)]
+    base = config.model_dump(exclude={"sweep"})
+    trials = [_trial(number, changes, base) for number, changes in enumerate(choices)]
+    if all(trial.config is None for trial in trials):
+        raise StiefelError(f"no trial of the sweep has valid settings; the first: {trials[0].error}")
+    return trials
+
+
+def _checked_space(nested: dict[str, Any]) -> dict[str, Any]:
+    space = flatten(nested, is_leaf=lambda table: bool(table.keys() & {"low", "high"}))
+    if not space:
+        raise StiefelError("nothing to sweep: add a [sweep.space] table, or --set 'sweep.space.depth=[60, 250]'")
+    known = [key for key, _ in ModelSettings.settings()]
+    for key, values in space.items():
+        if key not in known:
+            raise StiefelError(
+                f"sweep.space: {key!r} is no setting of the model; the nearest is {nearest_key(key, known)!r}"
+            )
+        match values:
+            case [_, *_]:
+                pass
+            case {"low": int(low) | float(low), "high": int(high) | float(high), **rest} if (
+                -math.inf < low <= high < math.inf
+                and (rest in ({}, {"log": False}) or (rest == {"log": True} and low > 0))
+            ):
+                pass
+            case _:
+                raise StiefelError(
+                    f"sweep.space.{key} cannot be {values!r}: expected a list of values, "
+                    "or a range such as {low = 0.1, high = 2.0, log = true}"
+                )
+    return space
+
+
+def _grid_point(space: dict[str, list[Any]], position: int) -> dict[str, Any]:
+    point = {}
+    for key, values in space.items():
+        position, choice = divmod(position, len(values))
+        point[key] = values[choice]
+    return point
+
+
+def _draw(values: list[Any] | dict[str, Any], generator: random.Random) -> Any:
+    if isinstance(values, list):
+        return generator.choice(values)
+    low, high = values["low"], values["high"]
+    whole = isinstance(low, int) and isinstance(high, int)
+    top = high + whole
+    value = low * (top / low) ** generator.random() if values.get("log") else generator.uniform(low, top)
+    return min(high, math.floor(value)) if whole else value
+
+
+def _trial(number: int, changes: dict[str, Any], base: dict[str, Any]) -> Trial:
+    try:
+        config = TrainConfig.parse(with_changes(base, changes))
+    except StiefelError as error:
+        return Trial(number, changes, None, str(error))
+    if config.training.init not in ("covariance", "random"):
+        return Trial(number, changes, None, "training.init cannot be a saved run, which may have seen held-out data")
+    return Trial(number, changes, config)

@@ -1,0 +1,208 @@
+"""The run folder: claimed by one process, written atomically, and finished only once every file is whole."""
+
+import hashlib
+import itertools
+import json
+import os
+import platform
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from stiefel_torch.config.base import Section
+from stiefel_torch.errors import StiefelError
+
+FORMAT = 1
+MANIFEST, CONFIG, METRICS, EVENTS = "run.json", "config.toml", "metrics.json", "tensorboard"
+_LOCK, _PARTIAL = ".lock", ".partial"
+_PACKAGES = ("stiefel-torch", "torch", "geoopt", "numpy", "pandas")
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Leave either the whole new file or what was there before, whatever happens."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}{_PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise StiefelError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def to_json(values: Any) -> str:
+    return json.dumps(values, indent=2, allow_nan=False) + "\n"
+
+
+def to_toml(config: Section) -> str:
+    """Every setting, with the data's path made absolute so that the file can be run again from anywhere."""
+    values = config.model_dump(exclude_none=True)
+    if "path" in values.get("data", {}):
+        values["data"]["path"] = str(Path(values["data"]["path"]).expanduser().resolve())
+    return tomli_w.dumps(values)
+
+
+class RunFolder:
+    """An unfinished run that this process holds. Get one from `claim`."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        self.path, self._manifest = path, manifest
+
+    def write(self, name: str, content: bytes | str) -> None:
+        """Write one of the run's results. `finish` records its checksum."""
+        data = content.encode() if isinstance(content, str) else content
+        self.keep(name, data)
+        self._manifest["files"][name] = _digest(data)
+
+    def keep(self, name: str, content: bytes | str) -> None:
+        """Store finished work, for a resumed run to find with `kept`."""
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.path / name, content)
+
+    def kept(self, name: str) -> bytes | None:
+        return (self.path / name).read_bytes() if (self.path / name).is_file() else None
+
+    def finish(self, metrics: Mapping[str, Any]) -> None:
+        self.write(METRICS, to_json(metrics))
+        self.keep(MANIFEST, to_json({**self._manifest, "finished": True}))
+
+
+@contextmanager
+def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Iterator[RunFolder]:
+    """Hold `out`, or a new folder under runs/. An unfinished run of the same kind, config and data is resumed."""
+    path = _new_folder(kind) if out is None else out
+    settings = config.model_dump_json(exclude={"data": {"path"}})
+    identity = _digest(f"{kind} {settings} {data_hash}".encode())
+    _check_usable(path, identity)
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise StiefelError(f"another run is writing to {path}; choose another --out") from None
+    try:
+        _check_usable(path, identity)  # again, now that nobody else can change it
+        manifest = {
+            "format": FORMAT,
+            "kind": kind,
+            "finished": False,
+            "identity": identity,
+            "data_hash": data_hash,
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "files": {},
+        }
+        run = RunFolder(path, manifest)
+        run.keep(MANIFEST, to_json(manifest))
+        shutil.rmtree(path / EVENTS, ignore_errors=True)  # an interrupted attempt's curves would be drawn twice
+        for leftover in path.rglob(f".*{_PARTIAL}"):
+            leftover.unlink()
+        run.write(CONFIG, to_toml(config))
+        yield run
+    finally:
+        lock.release()
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A finished run. Every file is checked against its checksum as it is read."""
+
+    path: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        if not (path / MANIFEST).is_file():
+            raise StiefelError(
+                f"{path} is not a run folder: " + (f"it has no {MANIFEST}" if path.exists() else "no such folder")
+            )
+        manifest = _read_manifest(path)
+        if not manifest["finished"]:
+            raise StiefelError(f"the run in {path} is unfinished; repeat its command with --out {path} to resume it")
+        return cls(path, manifest)
+
+    @property
+    def kind(self) -> str:
+        return self.manifest["kind"]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return tomllib.loads(self.read(CONFIG).decode())
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads(self.read(METRICS))
+
+    def has(self, name: str) -> bool:
+        return name in self.manifest["files"]
+
+    def read(self, name: str) -> bytes:
+        if not (self.path / name).is_file():
+            raise StiefelError(f"the run in {self.path} is damaged: {name} is missing")
+        content = (self.path / name).read_bytes()
+        if _digest(content) != self.manifest["files"].get(name):
+            raise StiefelError(f"the run in {self.path} is damaged: {name} has changed since it was written")
+        return content
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _new_folder(kind: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{kind}"
+    Path("runs").mkdir(exist_ok=True)
+    for attempt in itertools.count(1):
+        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+    except ValueError:
+        manifest = None
+    match manifest:
+        case {"format": int(newer)} if newer > FORMAT:
+            raise StiefelError(
+                f"the run in {path} has format {newer}, and this version reads {FORMAT}: upgrade stiefel_torch"
+            )
+        case {
+            "format": int(),
+            "kind": str(),
+            "finished": bool(),
+            "identity": str(),
+            "data_hash": str(),
+            "files": dict(),
+        }:
+            return manifest
+    raise StiefelError(f"the run in {path} is damaged: {MANIFEST} cannot be read")
+
+
+def _check_usable(path: Path, identity: str) -> None:
+    if (path / MANIFEST).is_file():
+        manifest = _read_manifest(path)
+        if manifest["finished"]:
+            raise StiefelError(f"{path} holds a finished run, which is never overwritten; choose another --out")
+        if manifest["identity"] != identity:
+            raise StiefelError(
+                f"{path} holds an unfinished run of other settings or data; choose another --out, or delete it"
+            )
+    elif path.is_file() or any(each.name != _LOCK and each.suffix != _PARTIAL for each in path.glob("*")):
+        raise StiefelError(f"{path} exists and is not an empty folder or a run; choose another --out")

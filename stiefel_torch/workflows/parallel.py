@@ -1,0 +1,147 @@
+"""Independent tasks on this machine's cores, or on a Dask cluster."""
+
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from stiefel_torch.errors import StiefelError
+
+Shared, Task, Result = TypeVar("Shared"), TypeVar("Task"), TypeVar("Result")
+
+POOL_FROM_SECONDS = 15.0  # of work left; each new process spends seconds on imports
+CONNECT_SECONDS = 5
+
+_one_at_a_time = threading.Lock()  # a Dask worker may have several threads, but seeds and thread limits are global
+_received: list[Any] = []
+
+
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    scheduler: str | None = None,
+    in_process: bool = False,
+) -> Iterator[tuple[Task, Result]]:
+    """Yield each task with `function(shared, task)`, as they finish. `shared` goes to each worker once.
+
+    A task runs on one thread wherever it runs, so cores are not oversubscribed and results do not depend on the place.
+    `in_process` keeps local work in this process, which suits one GPU.
+    """
+    if scheduler is not None:
+        yield from _on_cluster(function, shared, tasks, scheduler)
+        return
+    from joblib import cpu_count
+
+    began = time.monotonic()
+    for done, task in enumerate(tasks):
+        workers = min(cpu_count(only_physical_cores=True), len(tasks) - done)
+        left = (time.monotonic() - began) / max(done, 1) * (len(tasks) - done)
+        if not in_process and workers > 1 and left >= POOL_FROM_SECONDS:
+            yield from _on_cores(function, shared, tasks[done:], workers)
+            return
+        yield task, _call(function, shared, task)
+
+
+def check_scheduler(scheduler: str | None) -> None:
+    """Fail now, before any work or folder, if the cluster cannot be used."""
+    if scheduler is not None:
+        with _connect(scheduler):
+            pass
+
+
+def _call(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+    with _one_at_a_time, ExitStack() as restore:
+        if torch := sys.modules.get("torch"):
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        restore.enter_context(threadpool_limits(1))
+        return function(shared, task)
+
+
+def _receive(shared: Any) -> None:
+    _received.append(shared)
+
+
+def _call_with_received(function: Callable[[Any, Task], Result], task: Task) -> Result:
+    return _call(function, _received[0], task)
+
+
+def _on_cores(
+    function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], workers: int
+) -> Iterator[tuple[Task, Result]]:
+    from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    # The timeout ends idle workers whose parent was killed.
+    pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=(shared,), env=single, timeout=30)
+    try:
+        futures = {pool.submit(_call_with_received, function, task): task for task in tasks}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    except BrokenProcessPool:
+        raise StiefelError("a worker process died, perhaps for lack of memory; the same --out resumes") from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _connect(scheduler: str) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise StiefelError("--scheduler needs Dask: in the checkout, run pip install '.[cluster]'") from None
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise StiefelError(f"no Dask scheduler answers at {scheduler!r}: {error}") from None
+    try:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise StiefelError(f"the scheduler at {scheduler!r} has no workers; start one with dask worker") from None
+        yield client
+    finally:
+        client.close()
+
+
+class _Parcel:
+    """Keeps Dask from looking inside a value for keys and nested tasks."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _hold(parcel: _Parcel) -> _Parcel:
+    return parcel
+
+
+def _call_with_parcels(function: Callable[[Any, Any], Result], shared: _Parcel, task: _Parcel) -> Result:
+    return _call(function, shared.content, task.content)
+
+
+def _on_cluster(
+    function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], scheduler: str
+) -> Iterator[tuple[Task, Result]]:
+    with _connect(scheduler) as client:
+        import distributed
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="Sending large graph")
+            # Unlike scattered data, a task's result can be rebuilt when the workers that hold it die.
+            data = client.submit(_hold, _Parcel(shared), pure=False)
+        call = partial(_call_with_parcels, function)
+        futures = {client.submit(call, data, _Parcel(task), pure=False): task for task in tasks}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                result = future.result()
+            except (distributed.KilledWorker, distributed.CancelledError, OSError, ImportError) as error:
+                raise StiefelError(f"the cluster at {scheduler!r} failed; the same --out resumes: {error}") from None
+            yield futures[future], result
