@@ -9,7 +9,7 @@ def ranks_of(scores: np.ndarray) -> np.ndarray:
     """Ranks 1 to n down the first axis: the highest score first, and ties in row order."""
     order = np.argsort(-scores, axis=0, kind="stable")
     ranks = np.empty_like(order)
-    np.put_along_axis(ranks, order, np.indices(order.shape, sparse=True)[0] + 1, axis=0)
+    np.put_along_axis(ranks, order, np.arange(1, len(order) + 1).reshape(-1, *[1] * (order.ndim - 1)), axis=0)
     return ranks
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_table import RankingTable
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.ranking.problem import Method, Prediction
+from stiefel_torch.ranking.problem import Method, Prediction, Problem
 from stiefel_torch.ranking.protocol import pose, predicted_positions
 from stiefel_torch.ranking.registry import built_in
 
@@ -42,14 +42,16 @@ class Study:
         positions = predicted_positions(self.table, self.config)
         return [Task(method, position) for method in self.methods for position in positions]
 
+    def solve(self, name: str, problem: Problem) -> Outcome:
+        method = self.own.get(name) or built_in(name)
+        start = time.process_time()
+        prediction = method(problem, self.config)
+        scores = np.asarray(prediction.scores, np.float64)
+        if scores.shape != (len(problem.stocks.values),) or not np.isfinite(scores).all():
+            raise StiefelError(f"{name} gave no finite score for some stocks of period {problem.stocks.period!r}")
+        return Outcome(prediction._replace(scores=scores), time.process_time() - start)
+
 
 def run_task(study: Study, task: Task) -> Outcome:
     """The result depends on the study and the task alone, not on which tasks ran before."""
-    method = study.own.get(task.method) or built_in(task.method)
-    start = time.process_time()
-    problem = pose(study.table, task.position, study.config)
-    prediction = method(problem, study.config)
-    scores = np.asarray(prediction.scores, np.float64)
-    if scores.shape != (len(problem.stocks.values),) or not np.isfinite(scores).all():
-        raise StiefelError(f"{task.method} gave no finite score for some stocks of period {problem.stocks.period!r}")
-    return Outcome(prediction._replace(scores=scores), time.process_time() - start)
+    return study.solve(task.method, pose(study.table, task.position, study.config))

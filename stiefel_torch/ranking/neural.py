@@ -3,7 +3,6 @@
 import copy
 import functools
 import math
-import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -18,7 +17,6 @@ from stiefel_torch.ranking.problem import Prediction, Problem, Sample, mean_spea
 Builder = Callable[[int, float], nn.Module]  # the size of the inputs' last axis and the dropout, to a network
 
 _BATCH = 256
-_GLOBAL_GENERATOR = threading.Lock()  # dropout draws from torch's one generator, which threads would share
 
 
 def predict_with(build: Builder, features: Features, rate: float, problem: Problem, config: RankConfig) -> Prediction:
@@ -54,7 +52,7 @@ def _trained(
     device = choose_device(device_name, inputs.numel())
     inputs, target = inputs.to(device), target.to(device)
     candidates = {}
-    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         for start in range(seed, seed + settings.seeds):
             torch.manual_seed(start)
             network = build(inputs.shape[-1], settings.dropout).to(device)

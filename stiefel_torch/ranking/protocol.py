@@ -8,6 +8,7 @@ import numpy as np
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_table import Period, RankingTable
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.evaluation.ranking_metrics import ranks_of
 from stiefel_torch.ranking.memory import remembered
 from stiefel_torch.ranking.problem import MIN_ROWS, Problem, Sample
 
@@ -47,6 +48,14 @@ def shuffled_rows(period: Period, seed: int) -> np.ndarray:
     return random.permutation(np.argsort(period.ids))
 
 
+def ranks_among(period: Period, scores: np.ndarray, rows: np.ndarray, seed: int) -> np.ndarray:
+    """The ranks of `rows` by the period's `scores`. Ties fall at random, so a file sorted by return gains nothing."""
+    order = shuffled_rows(period, seed)
+    overall = np.empty(len(order), int)
+    overall[order] = ranks_of(scores[order])
+    return ranks_of(-overall[rows])
+
+
 def pose(table: RankingTable, position: int, config: RankConfig) -> Problem:
     """All that a method may see in order to predict the period at `position`."""
     past = history(table, position, config)
@@ -55,12 +64,13 @@ def pose(table: RankingTable, position: int, config: RankConfig) -> Problem:
 
 def history(table: RankingTable, position: int, config: RankConfig) -> tuple[Sample, ...]:
     """The training rows of the periods in the window that ends a gap before `position`."""
-    samples = (_training_rows(period) for period in table.periods[: max(0, position - gap_of(config))])
+    samples = (training_rows(period) for period in table.periods[: max(0, position - gap_of(config))])
     return tuple(sample for sample in samples if sample is not None)[-(config.windows.length or 0) :]
 
 
 @remembered
-def _training_rows(period: Period) -> Sample | None:
+def training_rows(period: Period) -> Sample | None:
+    """The labelled rows that are not test rows."""
     return Sample.of(period.stocks, period.returns, ~period.test)
 
 

@@ -20,4 +20,6 @@ def check_installed(names: Iterable[str]) -> None:
     for name in names:
         extra, libraries = _EXTRAS.get(name, ("", ()))
         if missing := [library for library in libraries if importlib.util.find_spec(library) is None]:
-            raise StiefelError(f"method {name!r} needs {', '.join(missing)}: pip install 'stiefel-torch[{extra}]'")
+            raise StiefelError(
+                f"method {name!r} needs {', '.join(missing)}: in the checkout, run pip install '.[{extra}]'"
+            )

@@ -37,7 +37,7 @@ def _catboost(trees: int, seed: int) -> CatBoostRegressor:
 
 def _dated(features: Features, stocks: Stocks) -> np.ndarray:
     """`features`, then the year and the half: the first two numbers in the period's name."""
-    date = np.float32((*period_order(stocks.period), 0, 0)[:2])
+    date = np.array((*period_order(stocks.period), 0, 0)[:2], np.float32)
     return np.hstack([features(stocks), np.tile(date, (len(stocks.values), 1))])
 
 

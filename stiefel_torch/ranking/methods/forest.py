@@ -11,7 +11,7 @@ from stiefel_torch.ranking.regressor import Regressor
 def random_forest(trees: int, seed: int) -> RandomForestRegressor:
     """Shallow trees on small samples: returns are mostly noise."""
     return RandomForestRegressor(
-        trees, max_depth=6, min_samples_leaf=10, max_features="sqrt", max_samples=0.25, random_state=seed
+        trees, max_depth=5, min_samples_leaf=5, max_features="sqrt", max_samples=0.2, random_state=seed
     )
 
 
