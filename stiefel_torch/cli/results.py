@@ -29,9 +29,7 @@ def show_run(run: SavedRun) -> None:
         ],
     )
     say("", *(f"{_title(name)}: {protocol['meaning']}" for name, protocol in protocols.items()))
-    say(
-        "±: the 95% interval. IR: the mean over its standard deviation. >0: the share of periods. Edge: paired difference."
-    )
+    say("±: 95% interval. IR: mean over standard deviation. >0: share of periods. Edge: the paired difference.")
     for name, protocol in protocols.items():
         if "by_horizon" in protocol and name != "in_sample":
             scores = ", ".join(f"{horizon}: {interval(score)}" for horizon, score in protocol["by_horizon"].items())

@@ -35,12 +35,25 @@ class MeanCosineLoss:
 
     def __call__(self, coordinates: Tensor) -> Tensor:
         """The losses (batch,) of `coordinates` (batch, heads, inputs), as a FactorModel returns them."""
-        weights = self.weights(coordinates)
-        score = _CosineSum.apply(weights, self.design) * self.scale
+        return _Differentiable.apply(coordinates, self)
+
+    def with_slope(self, coordinates: Tensor) -> tuple[Tensor, Tensor]:
+        """The losses, and their gradient in `coordinates` in closed form. Autograd is not involved."""
+        weights, share = self.weights(coordinates), -1 / coordinates.shape[1]
+        overlap, energy, pullback = self.design.moments(weights)
+        inverse = inverse_length(energy)
+        scaled = inverse * (share * self.scale.unsqueeze(-1))
+        terms = overlap * scaled
+        loss, slope = terms.sum(-1, keepdim=True), pullback(scaled, (terms * inverse).mul_(inverse).neg_())
         if self.prior is not None:
-            pulled = score * torch.linalg.vector_norm(weights, dim=-1) + (self.prior.pull * coordinates).sum(-1)
-            score = pulled / torch.linalg.vector_norm(coordinates, dim=-1)
-        return -score.mean(-1)
+            length = torch.linalg.vector_norm(weights, dim=-1, keepdim=True)
+            size = torch.linalg.vector_norm(coordinates, dim=-1, keepdim=True)
+            # The numerator grows in proportion to v, so it is its own gradient's inner product with v.
+            rise = (slope * length + weights * (loss / length)) @ self.prior.basis + share * self.prior.pull
+            direction = coordinates / size
+            loss = (rise * direction).sum(-1, keepdim=True)
+            slope = (rise - loss * direction) / size
+        return loss.sum((1, 2)), slope
 
     def weights(self, coordinates: Tensor) -> Tensor:
         """The weights on the design's inputs; without a prior, the coordinates themselves."""
@@ -63,19 +76,16 @@ def inverse_length(energy: Tensor) -> Tensor:
     return torch.where(energy > noise, energy.rsqrt(), noise * 0)  # an overflow still shows, as NaN
 
 
-class _CosineSum(torch.autograd.Function):
-    """Σ_t overlap / √energy, with its gradient in closed form."""
+class _Differentiable(torch.autograd.Function):
+    """Hands the closed-form gradient to autograd."""
 
     @staticmethod
-    def forward(context: Any, weights: Tensor, design: Design) -> Tensor:
-        overlap, energy, pullback = design.moments(weights)
-        inverse = inverse_length(energy)
-        cosine = overlap * inverse
-        if context.needs_input_grad[0]:
-            context.save_for_backward(pullback(inverse, (cosine * inverse).mul_(inverse).neg_()))
-        return cosine.sum(-1)
+    def forward(context: Any, coordinates: Tensor, loss: MeanCosineLoss) -> Tensor:
+        values, slope = loss.with_slope(coordinates)
+        context.save_for_backward(slope)
+        return values
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
-        return context.saved_tensors[0] * outer.unsqueeze(-1), None
+        return context.saved_tensors[0] * outer.view(-1, 1, 1), None

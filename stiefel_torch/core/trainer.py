@@ -35,6 +35,7 @@ class Stop(NamedTuple):
     loss: float
 
 
+@torch.inference_mode()
 def train(
     model: FactorModel,
     loss: MeanCosineLoss,
@@ -52,37 +53,40 @@ def train(
     schedule = Schedule(settings, a)
     twice_tolerance, limit = a.new_tensor([(2 * each.tolerance, each.steps) for each in settings]).T
     running = torch.ones_like(limit, dtype=torch.bool)
-    converged, steps, values = ~running, torch.zeros_like(limit), torch.zeros_like(limit)
+    steps = torch.zeros_like(limit)
     live, live_loss = torch.arange(len(settings), device=a.device), loss
     check_every = _CUDA_STEPS_BETWEEN_CHECKS if a.is_cuda else 1
 
     for step in range(max(each.steps for each in settings) + 1):
-        with torch.enable_grad():
-            coordinates = model()
-            current = live_loss(coordinates if live_loss is loss else coordinates[live])
-            a.grad, beta.grad, slope = torch.autograd.grad(current.sum(), (a, beta, coordinates))
-        with torch.no_grad():
-            values = torch.where(running, values.index_copy(0, live, current), values)
-            norm = _gradient_norm(a, beta, coordinates, slope)
-            converged |= running & (norm * norm <= twice_tolerance * values.abs())
-            running &= ~converged & (limit > step) & (norm + values).isfinite()
-            if callback is not None:
-                callback(Progress(step, values, norm, loss.weights(coordinates).detach(), a.detach(), running))
-            if step % check_every == 0:
-                if not (count := int(running.sum())):
-                    break
-                if count <= 0.75 * len(live):
-                    live = running.nonzero().squeeze(1)
-                    live_loss = loss.select(live)
-            steps += running
-            rates = schedule.rates(step, values, norm, slope, running)
-        optimiser.param_groups[0]["lr"], optimiser.param_groups[1]["lr"] = rates
+        coordinates = model()
+        if live_loss is loss:
+            values, slope = loss.with_slope(coordinates)
+        else:
+            live_values, live_slope = live_loss.with_slope(coordinates[live])
+            values, slope = values.index_copy(0, live, live_values), slope.index_copy(0, live, live_slope)
+        norm = _gradient_norm(a, beta, coordinates, slope)
+        # A NaN compares false, and so stops its model too.
+        running = running & (norm * norm > twice_tolerance * values.abs()) & (limit > step)
+        if callback is not None:
+            callback(Progress(step, values, norm, loss.weights(coordinates), a.detach(), running))
+        if step % check_every == 0:
+            if not (count := int(running.sum())):
+                break
+            if count <= 0.75 * len(live):
+                live = running.nonzero().squeeze(1)
+                live_loss = loss.select(live)
+        steps += running
+        a.grad, beta.grad = slope.mT @ beta.mT, a.mT @ slope.mT
+        for group, rate in zip(optimiser.param_groups, schedule.rates(step, values, norm, slope, running), strict=True):
+            group["lr"] = rate
         optimiser.step()
 
-    finite = (values + norm).tolist()
+    a.grad = beta.grad = None
+    close = norm * norm <= twice_tolerance * values.abs()
+    rows = torch.stack([(values + norm).isfinite(), close | (steps < limit), steps, values], 1).tolist()
     return [
-        Stop("not finite" if not math.isfinite(check) else "converged" if done else "step limit", int(taken), value)
-        for check, done, taken, value in zip(finite, converged.tolist(), steps.tolist(), values.tolist(), strict=True)
+        Stop("not finite" if not finite else "converged" if converged else "step limit", int(taken), value)
+        for finite, converged, taken, value in rows
     ]
 
 

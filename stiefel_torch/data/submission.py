@@ -21,7 +21,7 @@ def read_submission(source: Path | IO[str]) -> tuple[np.ndarray, np.ndarray]:
     """A (250, 10) and beta (10,), as the organisers' code would read them."""
     shape = f"a submission is the header ',0' and then {LENGTH} rows of 'index,value'"
     try:
-        table = pd.read_csv(source, index_col=0, float_precision="round_trip", nrows=2 * LENGTH).dropna(how="all")
+        table = pd.read_csv(source, index_col=0, nrows=2 * LENGTH).dropna(how="all")
     except ValueError as error:
         raise StiefelError(f"{source} cannot be read as CSV ({str(error).strip()}); {shape}") from None
     if table.shape != (LENGTH, 1):

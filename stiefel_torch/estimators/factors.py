@@ -26,7 +26,7 @@ _DEFAULT = ModelSettings()
 
 
 class StiefelFactors(BaseEstimator):
-    """Learns A (depth, factors) with orthonormal columns and beta, so that A·beta filters past returns into a prediction.
+    """Learns A (depth, factors) with orthonormal columns and beta, so that A·beta turns past returns into a score.
 
     Parameters are the config's top-level and `[training]` settings; `transfer` and `forecast` take those tables as
     dicts. Returns are a DataFrame or array with dates down and stocks across, and NaN for missing.
@@ -127,19 +127,19 @@ def mean_cosine_loss(returns: pd.DataFrame | np.ndarray, goal: str = "in_sample"
 
 def _settings(parameters: Mapping[str, Any]) -> ModelSettings:
     def among(names: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: _plain(parameters[name]) for name in names if parameters.get(name) is not None}
+        return {name: plain(parameters[name]) for name in names if parameters.get(name) is not None}
 
     return ModelSettings.parse({**among(ModelSettings.model_fields), "training": among(TrainingSettings.model_fields)})
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """The value as TOML would give it, since searches in scikit-learn pass NumPy's types."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(each) for each in value]
+        return [plain(each) for each in value]
     return str(value) if isinstance(value, Path) else value
 
 

@@ -76,6 +76,7 @@ def succeeded(result: Fit | StiefelError) -> Fit:
     return result
 
 
+@torch.inference_mode()
 def fit_many(jobs: Sequence[Job], watch: Watcher | None = None) -> list[Fit | StiefelError]:
     """Each job's fit, or its own error. Jobs of one shape train together, and equal preparations are done once."""
     results: dict[int, Fit | StiefelError] = {}
@@ -145,10 +146,9 @@ def _train_batch(
     factors = jobs[0].settings.factors
     model = FactorModel.nearest(start, min(factors, start.shape[-1]))
     stops = train(model, loss, [job.settings.training for job in jobs], callback)
-    with torch.no_grad():
-        # A stays orthonormal only to the training dtype's rounding, so the filters are factorised anew in float64.
-        a = model.A if loss.prior is None else loss.prior.basis @ model.A
-        filters = unit((a.double() @ model.beta.double()).mT).cpu()
+    # A stays orthonormal only to the training dtype's rounding, so the filters are factorised anew in float64.
+    a = model.A if loss.prior is None else loss.prior.basis @ model.A
+    filters = unit((a.double() @ model.beta.double()).mT).cpu()
     has_days = loss.scale.isfinite().all(-1).tolist()
     return [_result(*each, factors) for each in zip(filters, stops, has_days, strict=True)]
 

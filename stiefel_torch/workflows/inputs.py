@@ -31,7 +31,10 @@ def load_panel(config: TrainConfig) -> Panel:
 def as_tensor(returns: pd.DataFrame) -> Tensor:
     """(stocks, days) in float64. It may share the frame's memory, and nothing writes to it."""
     try:
-        values = np.ascontiguousarray(returns.to_numpy(np.float64).T)
+        values = returns.to_numpy()  # with no dtype, since pandas would turn a column of dates into numbers
+        if values.dtype.kind not in "fiu":
+            values = returns.to_numpy(object, na_value=np.nan)
+        values = np.ascontiguousarray(values.T, np.float64)
     except (TypeError, ValueError) as error:
         raise StiefelError(f"returns must be numbers, with dates in the index: {error}") from None
     if np.isinf(values).any():

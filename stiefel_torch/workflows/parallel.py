@@ -14,7 +14,9 @@ from threadpoolctl import threadpool_limits
 
 from stiefel_torch.errors import StiefelError
 
-Shared, Task, Result = TypeVar("Shared"), TypeVar("Task"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 POOL_FROM_SECONDS = 15.0  # of work left; each new process spends seconds on imports
 CONNECT_SECONDS = 5

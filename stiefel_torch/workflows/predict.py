@@ -24,7 +24,7 @@ _HISTORY_HEADER = b"date,asset,factor\n"
 
 
 class Prediction(NamedTuple):
-    """`ranking` has stock, score and rank. Row t of `history` is known at the close of t, and is for the next period."""
+    """`ranking` has stock, score and rank. Row t of `history` is known at the close of t, for the period after."""
 
     ranking: pd.DataFrame
     history: pd.DataFrame

@@ -28,7 +28,7 @@ class Curve:
     """
 
     def __init__(
-        self, board: Board, returns: Tensor, config: TrainConfig, protocol: Protocol, baseline: Sequence[Tensor]
+        self, board: Board, returns: Tensor, config: TrainConfig, protocol: Protocol, baseline: Tensor
     ) -> None:
         self._board, self._returns, self._config, self._protocol = board, returns, config, protocol
         self._series = "training" if protocol.name == IN_SAMPLE else f"held_out_{protocol.name}"

@@ -67,6 +67,19 @@ def test_gram_design_equals_the_table_itself():
     torch.testing.assert_close(*(torch.autograd.grad(each, weights)[0] for each in (actual, expected)))
 
 
+def test_a_priors_loss_and_gradient_follow_its_formula():
+    panel, basis, pull = dense.noise(6, 50), normal(8, 5), normal(2, 5, seed=1)
+    loss = batch_loss([plain_problem(panel, Task(8, (1, 2)))._replace(prior=Prior(basis, pull))])
+    coordinates = normal(1, 2, 5, seed=2).requires_grad_()
+    expected = -sum(
+        (dense.mean_cosine(panel, basis @ v, head + 1) * (basis @ v).norm() + pull[head] @ v) / v.norm() / 2
+        for head, v in enumerate(coordinates[0])
+    )
+    actual = loss(coordinates)[0]
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, coordinates)[0] for each in (actual, expected)))
+
+
 def test_on_white_inputs_the_start_is_the_optimum_under_a_prior():
     design = GramDesign(torch.eye(5, dtype=torch.float64)[None, None], 0.1 * normal(1, 1, 5))
     loss = MeanCosineLoss(design, torch.ones(1, 1), Prior(normal(1, 5, 3, seed=1), normal(1, 1, 3, seed=2)))

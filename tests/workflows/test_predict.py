@@ -1,0 +1,54 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file
+
+from stiefel_torch import read_returns
+
+
+@pytest.fixture
+def filters(stiefel, small_file):
+    changes = {"depth": 10, "factors": 2, "horizons": [1, 4], "validation__folds": 0, "validation__refits": 0}
+    stiefel("train", "--data", small_file, "--out", "run", baseline__draws=5, **changes)
+    model = load_file("run/model.safetensors")
+    return (model["A"] @ model["beta"]).T
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text), dtype={"stock": str}, keep_default_na=False, index_col="stock")
+
+
+def test_exactly_depth_returns_of_new_stocks_are_enough(stiefel, small_file, filters):
+    returns = read_returns(small_file).iloc[-10:, :5].set_axis(["NA", "0700", "=cmd()", "BRK.B", "NEW"], axis=1)
+    returns.iloc[:7, 4] = np.nan
+    (100 * (1 + returns.fillna(0)).cumprod()).to_csv("short.csv")
+    returns.to_csv("new.csv")
+    for options, weights in (((), filters[0]), (("--horizon", 4), filters[1])):
+        ranking = table(stiefel("predict", "run", "--data", "new.csv", *options))
+        expected = (weights[::-1] @ returns.iloc[:, :4]).rename({"=cmd()": "'=cmd()"}).sort_values(ascending=False)
+        assert ranking.index.tolist() == expected.index.tolist()
+        np.testing.assert_allclose(ranking["score"], expected)
+        assert ranking["rank"].tolist() == [1, 2, 3, 4]
+        assert "Not scored, with under 50% of the last 10 returns: NEW" in stiefel.errors
+    assert "has 9 returns" in stiefel("predict", "run", "--data", "short.csv", fails=True)
+    assert "no horizon 2" in stiefel("predict", "run", "--data", "new.csv", "--horizon", 2, fails=True)
+
+
+def test_history_is_dated_when_it_was_known(stiefel, small_file, filters):
+    stiefel("predict", "run", "--data", small_file, "--history", "history.csv")
+    history = pd.read_csv("history.csv", parse_dates=["date"], index_col=["date", "asset"])["factor"]
+    earlier = read_returns(small_file)[:100]
+    earlier.to_csv("earlier.csv")
+    ranking = table(stiefel("predict", "run", "--data", "earlier.csv", "--history", "history.csv"))
+    np.testing.assert_allclose(history[earlier.index[-1]][ranking.index], ranking["score"], atol=1e-12)
+
+
+def test_history_overwrites_nothing_else(stiefel, small_file, filters):
+    Path("mine.csv").write_text("precious")
+    assert "not an earlier history" in stiefel(
+        "predict", "run", "--data", small_file, "--history", "mine.csv", fails=True
+    )
+    assert Path("mine.csv").read_text() == "precious"
