@@ -1,0 +1,112 @@
+"""One measurement in a process of its own: python cases.py NAME STOCKS DAYS FOLDER prints its best time in seconds."""
+
+import itertools
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import alternatives
+import numpy as np
+import pandas as pd
+import torch
+
+import stiefel_torch as product
+
+SWEEP = {
+    "training.learning_rate": [0.4, 0.6, 0.8, 1.0],
+    "training.beta_learning_rate": [0.1, 0.2, 0.4, 0.8],
+    "training.tolerance": [1e-5, 1e-6, 2e-7, 1e-7],
+}
+
+
+def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]:
+    """Whatever the case needs beforehand is done here, and is not timed."""
+    values = np.ascontiguousarray(returns.to_numpy().T)
+    match name.split():
+        case ["fit", goal, *device]:
+            return lambda: product.StiefelFactors(goal, device=device[0] if device else "cpu").fit(returns)
+        case ["peer" | "peer_optimum" as recipe]:
+            import peer
+
+            return lambda: getattr(peer, recipe)(values)
+        case ["dense_geoopt" | "pymanopt_fit" as other]:
+            goal = product.StiefelFactors("in_sample").fit(returns).score(returns) - 2e-5
+            return lambda: getattr(alternatives, other)(values, goal)
+        case ["bare_ffts"]:
+            steps, panel = product.StiefelFactors("in_sample").fit(returns).n_iter_, torch.tensor(values).float()
+            return lambda: alternatives.bare_ffts(panel, steps)
+        case ["predict" | "score" as method]:
+            model = product.StiefelFactors().fit(returns)
+            return lambda: getattr(model, method)(returns)
+        case ["scipy_convolve"]:
+            from scipy.signal import fftconvolve
+
+            return lambda: fftconvolve(values, np.ones((1, 250)), "valid", axes=1)
+        case ["random_search" | "ridge" as baseline]:
+            from stiefel_torch.baselines import classic, random_search, statistics
+            from stiefel_torch.core.targets import Task
+
+            def search(own):
+                return random_search.random_search(own, random_search.draw(1000, 250, 10, 0))
+
+            method = classic.ridge if baseline == "ridge" else search
+            return lambda: method(statistics.LagStatistics(torch.tensor(values), Task(250)))
+        case ["search_loop"]:
+            return lambda: alternatives.search_loop(values)
+        case ["sklearn_ridge"]:
+            from sklearn.linear_model import Ridge
+
+            ridge = Ridge(fit_intercept=False, copy_X=False)
+            return lambda: ridge.fit(alternatives.lag_tensor(values).reshape(-1, 250), values[:, 250:].ravel())
+        case ["write"]:
+            (100 * (1 + returns).cumprod()).to_csv(folder / "prices.csv", float_format="%.6g")
+            return lambda: None
+        case ["read_returns"]:
+            return lambda: product.read_returns(folder / "prices.csv")
+        case ["read_csv"]:
+            return lambda: pd.read_csv(folder / "prices.csv", index_col=0)
+        case ["trials" | "one_at_a_time" as how, goal, *rest]:
+            return sweep(how, goal, returns, *rest)
+    raise SystemExit(f"no case {name!r}")
+
+
+def sweep(how: str, goal: str, returns: pd.DataFrame, device: str = "cpu", samples: str = "0") -> Callable[[], object]:
+    """A sweep's trials, each fitted and scored in each split: as the sweep does it, or with the estimator."""
+    from stiefel_torch.config.run import TrainConfig
+    from stiefel_torch.config.trials import trials_of
+    from stiefel_torch.workflows.inputs import as_tensor
+    from stiefel_torch.workflows.trials import divide, run_trials
+
+    space = SWEEP | {"training.learning_rate": {"low": 0.4, "high": 1.0}} if int(samples) else SWEEP
+    config = TrainConfig.parse({"goal": goal, "device": device, "sweep": {"space": space, "samples": int(samples)}})
+    trials = trials_of(config)
+    arena, _ = divide(as_tensor(returns), config, trials)
+    if how == "trials":
+        return lambda: list(run_trials(arena, trials))
+
+    def one_at_a_time():
+        for trial, split in itertools.product(trials, arena.splits):
+            changes = {key.removeprefix("training."): value for key, value in trial.changes.items()}
+            model = product.StiefelFactors(goal, **changes).fit(
+                split.training(torch.from_numpy(arena.returns)).numpy().T
+            )
+            stocks = slice(None) if split.score_stocks is None else list(split.score_stocks)
+            model.score(arena.returns[stocks, split.score_days.start - 250 : split.score_days.stop].T)
+
+    return one_at_a_time
+
+
+def best_time(function: Callable[[], object]) -> float:
+    """The best of up to 20 runs, in about three seconds. The first, which warms caches, counts only if it is long."""
+    times: list[float] = []
+    while len(times) < 20 and (sum(times[1:]) < 3 and (not times or times[-1] < 8)):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+if __name__ == "__main__":
+    case, stocks, days, scratch = sys.argv[1:]
+    print(best_time(work(case, product.simulate_market(int(stocks), int(days), seed=7), Path(scratch))))

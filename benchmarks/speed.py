@@ -1,0 +1,169 @@
+"""Times every command and estimator beside the alternatives, with peak memory. Prints the tables of docs/speed.md.
+
+    python benchmarks/speed.py [python] [commands] [sweep] [scaling] [real] [gpu]
+
+With no argument, all but `gpu`. Each case runs in a process of its own, on a seeded simulated market; `real` reads
+STIEFEL_DATA. It needs Linux or macOS, 16 GB of memory, and an otherwise idle machine.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+SMALL, USUAL, LARGE = SIZES = (50, 754), (500, 2520), (2500, 5040)
+GOALS = ("in_sample", "transfer", "forecast")
+IMPORTS = (
+    "import torch, geoopt, pandas, torch.utils.tensorboard;"
+    "geoopt.optim.RiemannianAdam([torch.zeros(1, requires_grad=True)])"
+)
+
+# Our case, then each alternative with the sizes at which it fits in memory and ends within minutes.
+PYTHON = {
+    "fit in_sample": {
+        "peer_optimum": SIZES[:2],
+        "pymanopt_fit": SIZES[:2],
+        "dense_geoopt": SIZES[:1],
+        "bare_ffts": SIZES,
+    },
+    "fit transfer": {"peer": SIZES[:2]},
+    "fit forecast": {"peer": SIZES[:2]},
+    "predict": {"scipy_convolve": SIZES},
+    "score": {"scipy_convolve": SIZES},
+    "random_search": {"search_loop": SIZES[:1]},
+    "ridge": {"sklearn_ridge": SIZES[:2]},
+    "read_returns": {"read_csv": SIZES},
+}
+
+
+def process(*arguments: object) -> tuple[str, float, float]:
+    """Run Python, and return its output, its wall time in seconds and its peak memory in MB."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            raise SystemExit(f"{arguments} failed: {errors.read()}")
+        return output.read(), seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def folder(size: tuple[int, int]) -> Path:
+    path = Path(SCRATCH.name, str(size[0]))
+    path.mkdir(exist_ok=True)
+    return path
+
+
+@cache
+def case(name: str, size: tuple[int, int]) -> tuple[float, float]:
+    output, _, peak = process(Path(__file__).with_name("cases.py"), name, *size, folder(size))
+    return float(output), peak
+
+
+@cache
+def imports() -> float:
+    return min(process("-c", IMPORTS)[1] for _ in range(3))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def label(size: tuple[int, int]) -> str:
+    return f"{size[0]:,} x {size[1]:,}"
+
+
+def python() -> None:
+    header("Work", "Size", "ms", "Peak MB", "The alternative's time over ours (its peak MB)")
+    for name, others in PYTHON.items():
+        for size in SIZES:
+            case("write", size)
+            seconds, peak = case(name, size)
+            theirs = {other: case(other, size) for other, sizes in others.items() if size in sizes}
+            ratios = [f"{other} {own / seconds:.3g}x ({memory:,.0f})" for other, (own, memory) in theirs.items()]
+            row(name, label(size), f"{1000 * seconds:,.1f}", f"{peak:,.0f}", ", ".join(ratios) or "not run")
+
+
+def command(*arguments: object) -> str:
+    _, seconds, peak = process("-m", "stiefel_torch", *arguments)
+    return f"{seconds:.1f} s, {seconds / imports():.1f}x, {peak:,.0f} MB"
+
+
+def commands() -> None:
+    columns = {}
+    for size in SIZES:
+        case("write", size)
+        home = folder(size)
+        data = ("--data", home / "prices.csv")
+        columns[label(size)] = {
+            "inspect": command("inspect", data[1]),
+            "train": command("train", *data, "--out", home / "train"),
+            "baseline": command("baseline", *data, "--out", home / "baseline", "--set", "goal=transfer"),
+            "sweep sweep": command("sweep", "sweep", *data, "--out", home / "sweep"),
+            "predict": command("predict", home / "train", *data),
+            "score": command("score", home / "baseline/submission.csv", *data),
+            "report": command("report", home / "train"),
+            "compare": command("compare", home / "train", home / "baseline"),
+        }
+    header(f"Command; x is over the bare imports' {imports():.1f} s", *columns)
+    for name in columns[label(SMALL)]:
+        row(name, *(column[name] for column in columns.values()))
+
+
+def real() -> None:
+    if not (data := os.environ.get("STIEFEL_DATA")):
+        print("\nSet STIEFEL_DATA to time the runs on real data.")
+        return
+    runs = {
+        "challenge/X_train.csv": ("train", "challenge"),
+        "markets/nyse_1993_2007.parquet": ("train",),
+        "ranking/nyse_half_years.csv.gz": ("rank",),
+    }
+    header("Command", "File", f"Time; x is over the bare imports' {imports():.1f} s")
+    for file, words in runs.items():
+        row(" ".join(words), file, command(*words, "--data", Path(data, file), "--out", Path(SCRATCH.name, file)))
+
+
+def sweep() -> None:
+    header("64 trials at 50 x 754", "Sweep, s", "One at a time, s", "Ratio")
+    for goal in GOALS:
+        ours, theirs = (case(f"{how} {goal}", SMALL)[0] for how in ("trials", "one_at_a_time"))
+        row(goal, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
+
+
+def scaling() -> None:
+    header("Fit", "10x the stocks of 300 x 5,000", "10x the days of 300 x 5,000", "Peak MB at 3,000 x 5,000")
+    for goal in GOALS:
+        base, wide, long = (case(f"fit {goal}", size) for size in ((300, 5000), (3000, 5000), (300, 50_000)))
+        growth = [f"{own[0] / base[0]:.1f}x time, {own[1] / base[1]:.1f}x memory" for own in (wide, long)]
+        row(goal, *growth, f"{wide[1]:,.0f}")
+
+
+def gpu() -> None:
+    header("Work", "CPU, s", "GPU, s", "Ratio")
+    cases = {f"fit {goal} {{}}": (3000, 5000) for goal in GOALS} | {"trials forecast {} 1000": SMALL}
+    for name, size in cases.items():
+        cpu, cuda = (case(name.format(device), size)[0] for device in ("cpu", "cuda"))
+        row(f"{name.replace(' {}', '')}, {label(size)}", f"{cpu:.2f}", f"{cuda:.2f}", f"{cpu / cuda:.1f}x")
+
+
+if __name__ == "__main__":
+    SECTIONS = {section.__name__: section for section in (python, commands, real, sweep, scaling, gpu)}
+    chosen = sys.argv[1:] or [name for name in SECTIONS if name != "gpu"]
+    if not set(chosen) <= set(SECTIONS):
+        raise SystemExit(__doc__)
+    SCRATCH = tempfile.TemporaryDirectory()
+    with SCRATCH:
+        for section in chosen:
+            SECTIONS[section]()
