@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from stiefel_torch.baselines.statistics import LagStatistics
-from stiefel_torch.core.device import working_set
-from stiefel_torch.core.lags import LagDesign, fft_length
+from stiefel_torch.core.lags import fft_length
 from stiefel_torch.core.loss import inverse_length
 
 _DRAWS = 1000  # scored at a time, which bounds memory
@@ -25,7 +24,8 @@ class Search(NamedTuple):
 
 def draw(count: int, depth: int, factors: int, seed: int) -> Tensor:
     """Gaussian matrices (count, depth, factors), from the generator and in the order that the organisers use."""
-    return torch.from_numpy(np.random.RandomState(seed).randn(count, depth, factors))
+    draws = torch.from_numpy(np.random.RandomState(seed).randn(count, depth, factors))
+    return draws.mT.contiguous().mT  # stored by column, all the draws meet XᵀX in one multiplication
 
 
 def random_search(statistics: LagStatistics, draws: Tensor) -> Search:
@@ -43,42 +43,35 @@ def _scores(statistics: LagStatistics, spans: Tensor) -> Tensor:
     filters = torch.nn.functional.normalize(filters, eps=1e-300).float()
     lengths = torch.linalg.vector_norm(statistics.targets, dim=0)
     directions = (statistics.products / lengths[:, None]).nan_to_num(0.0, 0.0, 0.0).float()
-    stocks, days = statistics.inputs.shape
-    cheaper = _energy_by_stock if stocks * days <= 2 * statistics.depth**2 else _energy_by_band
-    cosines = (filters @ directions.T) * inverse_length(cheaper(statistics, filters))
+    cosines = (filters @ directions.T) * inverse_length(_energies(statistics, filters))
     return cosines.sum(1) / (lengths > 0).sum().clamp_min(1)
 
 
-def _energy_by_stock(statistics: LagStatistics, filters: Tensor) -> Tensor:
-    """|S_t|² (filters, days - depth), by predicting every stock."""
-    inputs, mask = statistics.inputs.float(), statistics.mask
-    design = LagDesign.build(
-        inputs[None], statistics.targets.float()[None, None], None if mask is None else mask[None, None]
-    )
-    parts = filters.split(max(1, working_set(inputs.device) // inputs.numel()))
-    energy = torch.cat([design.moments(part[None]).energy[0] for part in parts])
-    return energy[:, statistics.depth - 1 : inputs.shape[1] - 1]
+def _energies(statistics: LagStatistics, filters: Tensor) -> Tensor:
+    """|S_t|² as (filters, days - depth), at a cost that ignores the number of stocks.
 
-
-def _energy_by_band(statistics: LagStatistics, filters: Tensor) -> Tensor:
-    """The same at a cost that ignores the number of stocks.
-
-    |S_t|² = Σ_d Σ_k w_k w_{k+d} <R_{t-1-k}, R_{t-1-k-d}>, counting d > 0 twice. For each distance d that is a
-    convolution over days, done here by FFT in overlapping blocks.
+    |S_t|² = Σ_d Σ_k w_k w_{k+d} <R_{t-1-k}, R_{t-1-k-d}>, counting d > 0 twice: a convolution over days, done in
+    overlapping blocks. With W the filter's spectrum, a block's spectrum at f is Σ_g kernel(f, g) W(g) W(f - g).
     """
     depth, count = statistics.depth, statistics.targets.shape[1]
     length = fft_length(2 * depth)
-    stride = length - depth + 1
+    stride, half = length - depth + 1, length // 2
     band = pad(statistics.band[:-1].T.float(), (0, -count % stride))
     band[1:] *= 2
-    spectra = torch.fft.rfft(band.unfold(1, length, stride)).permute(2, 0, 1).contiguous()  # (frequency, d, block)
-    parts = []
-    for part in filters.split(max(1, 8 * working_set(filters.device) // (depth * length))):
-        shifted = pad(part, (0, length)).unfold(1, length, 1)[:, :depth]
-        pairs = torch.fft.rfft(shifted * shifted[:, :1]).permute(2, 0, 1)  # (frequency, filter, d)
-        blocks = torch.fft.irfft((pairs.contiguous() @ spectra).permute(1, 2, 0), length)
-        parts.append(blocks[..., depth - 1 :].flatten(1)[:, :count])
-    energy = torch.cat(parts).T.contiguous()
+    kernel = torch.fft.ifft(torch.fft.rfft(band.unfold(1, length, stride)).permute(2, 1, 0), length)  # (f, block, g)
+    rising = torch.fft.fft(filters, length).T.repeat(2, 1)  # row g is W(g)
+    falling = rising.flip(0).roll(1, 0)  # row g is W(-g)
+    spectra = []
+    for f in range(half + 1):
+        # g and f - g give the same product, so half of the circle is enough. An even f pairs both ends with themselves.
+        first, size = (f + 1) // 2, half + 1 - f % 2
+        g = torch.arange(first, first + size, device=filters.device)
+        folded = kernel[f][:, g % length] + kernel[f][:, (f - g) % length]
+        if f % 2 == 0:
+            folded[:, ::half] /= 2
+        spectra.append(folded @ (rising[first:][:size] * falling[(first - f) % length :][:size]))
+    blocks = torch.fft.irfft(torch.stack(spectra), length, dim=0)[depth - 1 :]  # (day, block, filter)
+    energy = blocks.transpose(0, 1).flatten(0, 1)[:count].contiguous()
     for days, lags in statistics.unscored(torch.float32):
-        energy.index_add_(0, days, (lags @ filters.T).square_(), alpha=-1)
+        energy.index_add_(0, days, (lags @ filters[:, : lags.shape[1]].T).square_(), alpha=-1)
     return energy.T

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from stiefel_torch.core.banded import daily_products
 from stiefel_torch.core.targets import Task, forward_returns, has_gaps, trailing_sum
 
-_CELLS = 4096  # rows of lags gathered at a time
+_CELLS = 1024  # rows of lags gathered at a time
 
 
 class LagStatistics:
@@ -39,22 +39,27 @@ class LagStatistics:
         by_nearer_lag = trailing_sum(self.band[:-1].T, len(self.band) - depth).flip(1)
         gram = by_nearer_lag[(lag[:, None] - lag).abs(), torch.minimum(lag[:, None], lag)]
         for _, lags in self.unscored(torch.float64):
-            gram -= lags.T @ lags
+            gram[: lags.shape[1], : lags.shape[1]] -= lags.T @ lags
         return gram
 
     def unscored(self, dtype: torch.dtype) -> Iterator[tuple[Tensor, Tensor]]:
-        """The days (cells,) and lags (cells, depth) of cells that have some history but are not scored."""
-        if self.mask is None:
-            return
+        """The days (cells,) and lags (cells, some depth) of cells that have history but are not scored.
+
+        Most belong to new listings, so lags from before a stock's first move are cut off.
+        """
         windows = self.inputs.to(dtype).unfold(1, self.depth, 1)
-        for cells in self._unscored_cells.split(_CELLS):
-            yield cells[:, 1], windows[cells[:, 0], cells[:, 1]].flip(1)
+        for cells, reach in self._unscored_cells:
+            yield cells[:, 1], windows[:, :, -reach:][cells[:, 0], cells[:, 1]].flip(1)
 
     @cached_property
-    def _unscored_cells(self) -> Tensor:
-        assert self.mask is not None
-        moved = trailing_sum((self.inputs[:, :-1] != 0).int(), self.depth) > 0
-        return (moved & ~self.mask).nonzero()
+    def _unscored_cells(self) -> list[tuple[Tensor, int]]:
+        if self.mask is None:
+            return []
+        moves = (self.inputs[:, :-1] != 0).int()
+        cells = ((trailing_sum(moves, self.depth) > 0) & ~self.mask).nonzero()
+        reach, order = (cells[:, 1] + self.depth - moves.argmax(1)[cells[:, 0]]).clamp_max(self.depth).sort(stable=True)
+        groups = zip(cells[order].split(_CELLS), reach.split(_CELLS), strict=True)
+        return [(some, int(own[-1])) for some, own in groups if len(some)]
 
     def least_squares(self, spans: Tensor) -> Tensor:
         """The best coefficients (..., factors) on the factors `spans` (..., depth, factors)."""

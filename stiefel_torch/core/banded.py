@@ -12,6 +12,9 @@ def apply_filter(inputs: Tensor, weights: Tensor) -> Tensor:
 
     `weights[k]` weighs the input k + 1 days back.
     """
+    if not weights[-1]:  # a short filter need not pay for its zeros
+        used = int((weights != 0).cumsum(0).argmax()) + 1
+        inputs, weights = inputs[:, len(weights) - used :], weights[:used]
     depth = len(weights)
     count = inputs.shape[1] - depth + 1
     band = pad(weights.flip(0), (_DAYS - 1, _DAYS - 1)).unfold(0, _DAYS, 1).flip(1)

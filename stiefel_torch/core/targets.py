@@ -47,6 +47,11 @@ def forward_sum(returns: Tensor, horizon: int) -> Tensor:
     return pad(returns, (0, horizon - 1), value=torch.nan).unfold(-1, horizon, 1).sum(-1)
 
 
+def lonely_days(scored: Tensor) -> Tensor:
+    """The days on which fewer than two stocks are `scored` (stocks, days). One stock's cosine is only a sign."""
+    return scored.sum(0, dtype=torch.int32) < 2
+
+
 def forward_returns(returns: Tensor, task: Task) -> Tensor:
     """A new tensor of targets (horizons, stocks, days - depth), NaN wherever a stock is not scored."""
     targets = returns.new_empty(len(task.horizons), len(returns), returns.shape[1] - task.depth)
@@ -54,4 +59,6 @@ def forward_returns(returns: Tensor, task: Task) -> Tensor:
         target.copy_(forward_sum(returns[:, task.depth :], horizon))
     if has_gaps(returns):
         targets.masked_fill_(~enough_history(returns, task)[:, :-1], torch.nan)
+        for target in targets:
+            target[:, lonely_days(~target.isnan())] = torch.nan
     return targets

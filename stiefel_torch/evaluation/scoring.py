@@ -8,7 +8,7 @@ from torch import Tensor
 
 from stiefel_torch.core.banded import apply_filter
 from stiefel_torch.core.market import centre, past_betas, remove_market
-from stiefel_torch.core.targets import Task, enough_history, forward_sum, has_gaps
+from stiefel_torch.core.targets import Task, enough_history, forward_sum, has_gaps, lonely_days
 from stiefel_torch.evaluation.metrics import Daily, Direction, centred_ranks
 
 
@@ -54,7 +54,7 @@ class Scorer:
         self._scored = None
         if has_gaps(target) or len(target) < 2:
             self._scored = ~target.isnan()
-            self._scored &= self._scored.sum(0) > 1
+            self._scored &= ~lonely_days(self._scored)
         self._target = self._aligned(target)
         self._direction = Direction(self._target)
 

@@ -30,8 +30,7 @@ def plain_problem(returns: Tensor, task: Task) -> Problem:
     targets, mask = forward_returns(returns, task), None
     if has_gaps(targets):
         mask = ~targets.isnan()
-        mask &= mask.sum(1, keepdim=True, dtype=torch.int32) > 1  # one stock's cosine is only a sign
-        targets.masked_fill_(~mask, 0.0)
+        targets.nan_to_num_()
     for target in targets:
         target *= (target * target).sum(0).rsqrt_().nan_to_num_(posinf=0.0)
     return Problem(returns.nan_to_num() if has_gaps(returns) else returns, targets, mask)

@@ -19,9 +19,12 @@ def table(returns, task):
 
 @pytest.mark.parametrize("horizon", [1, 3])
 @pytest.mark.parametrize("missing", [0.0, 0.1])
-@pytest.mark.parametrize(("stocks", "depth"), [(9, 30), (30, 8)])  # one for each way to find the energies
-def test_random_search_equals_the_plain_loop(stocks, depth, missing, horizon):
+@pytest.mark.parametrize(("stocks", "depth"), [(9, 30), (30, 8), (6, 4)])
+def test_random_search_equals_the_plain_loop(stocks, depth, missing, horizon, monkeypatch):
     returns, task = dense.noise(stocks, 90, missing=missing), Task(depth, (horizon,))
+    if missing:
+        returns[:3, :50] = torch.nan
+    monkeypatch.setattr("stiefel_torch.baselines.statistics._CELLS", 4)
     lags, target = table(returns, task)
     generator, filters = np.random.RandomState(7), []
     for _ in range(12):

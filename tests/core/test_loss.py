@@ -91,6 +91,7 @@ def test_on_white_inputs_the_start_is_the_optimum_under_a_prior():
 @given(depth=st.integers(1, 200), extra=st.integers(1, 300))
 def test_banded_products_equal_the_lag_tensor(depth, extra):
     inputs, targets, weights = normal(3, depth + extra), normal(3, extra, seed=1), normal(depth, seed=2)
+    weights[extra % 7 * depth // 5 :] = 0
     with_tomorrow = dense.lag_tensor(torch.cat([inputs, inputs[:, :1]], 1), depth)
     torch.testing.assert_close(apply_filter(inputs, weights), with_tomorrow @ weights)
     expected = torch.einsum("stk,st->tk", with_tomorrow[:, :-1], targets)
