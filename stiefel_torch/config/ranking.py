@@ -1,5 +1,6 @@
 """The settings of `stiefel rank`."""
 
+from datetime import date
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -45,7 +46,7 @@ class TableSettings(Section):
 class WindowSettings(Section):
     """The `[windows]` table: which periods are predicted, and from which."""
 
-    first: str | int | None = Field(
+    first: str | int | date | None = Field(
         None, description="The first period to predict; if unset, `2002_1`, or else a third of the way through."
     )
     length: int | None = Field(None, ge=1, description="Slide a window of this many past periods; unset, it expands.")

@@ -99,6 +99,8 @@ def ranking_table(frame: pd.DataFrame, settings: TableSettings, data: DataSettin
     )
     counts = {"with no period or id": (~named).sum(), "with a later row of their stock in the period": repeated.sum()}
     notes = tuple(f"Set aside {count:,} rows {reason}." for reason, count in counts.items() if count)
+    if empty := [name for name, missing in zip(features, np.isnan(values).all(0), strict=True) if missing]:
+        notes += (f"Features with no value at all: {', '.join(empty)}.",)
     return RankingTable(periods, tuple(features), has_split, notes)
 
 

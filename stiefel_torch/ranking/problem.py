@@ -59,6 +59,11 @@ class Problem:
     guide: Sample | None = None
     gap: int = 0
 
+    @property
+    def labelled(self) -> tuple[Sample, ...]:
+        """The history, then any guide rows."""
+        return self.history if self.guide is None else (*self.history, self.guide)
+
     def selection(self, latest: int) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:
         """Samples to fit candidates on, and samples to choose among them by.
 

@@ -98,9 +98,7 @@ def predicted_positions(table: RankingTable, config: RankConfig) -> range:
         first = _CHALLENGE_START
     if first is None:
         return range(possible + (len(names) - possible) // 3, len(names))
-    if str(first) not in names[possible:]:
-        raise StiefelError(
-            f"windows.first cannot be {first!r}: periods {names[possible]!r} to {names[-1]!r} can be predicted "
-            '(put a name such as "2002_1" in quotes)'
-        )
-    return range(names.index(str(first)), len(names))
+    for position in range(possible, len(names)):
+        if str(first) in (names[position], names[position].replace("_", "")):  # TOML reads a bare 2002_1 as 20021
+            return range(position, len(names))
+    raise StiefelError(f"windows.first cannot be {first!r}: {names[possible]!r} to {names[-1]!r} can be predicted")

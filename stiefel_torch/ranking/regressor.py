@@ -22,8 +22,7 @@ class Regressor:
     features: Features = ranked
 
     def __call__(self, problem: Problem, config: RankConfig) -> Prediction:
-        samples = problem.history if problem.guide is None else (*problem.history, problem.guide)
-        model = clone(self.estimator)
+        samples, model = problem.labelled, clone(self.estimator)
         unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
         model.set_params(**dict.fromkeys(unset, config.seed))
         model.fit(stacked(samples, self.features), np.concatenate([sample.ranks for sample in samples]))

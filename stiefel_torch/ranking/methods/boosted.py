@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
+from sklearn.dummy import DummyRegressor
 from xgboost import XGBRegressor
 
 from stiefel_torch.config.ranking import RankConfig
@@ -66,4 +67,6 @@ def predict(problem: Problem, config: RankConfig) -> Prediction:
 @functools.lru_cache(maxsize=4 * len(CANDIDATES))
 def _fitted(name: str, samples: tuple[Sample, ...], trees: int, seed: int) -> Any:
     build, features, _ = CANDIDATES[name]
-    return build(trees, seed).fit(stacked(samples, features), np.concatenate([each.normalised for each in samples]))
+    inputs = stacked(samples, features)
+    model = build(trees, seed) if np.ptp(inputs, axis=0).any() else DummyRegressor()  # CatBoost refuses constants
+    return model.fit(inputs, np.concatenate([each.normalised for each in samples]))

@@ -1,6 +1,5 @@
 """Section VII of the paper (Wei-Kai Liu): a linear model on the aggregates whose sign is stable."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,9 +21,8 @@ MOST_CORRELATION = 0.8
 
 
 def predict(problem: Problem, config: RankConfig) -> Prediction:
-    features = _ZERO_FILLED if config.stable_svr.model == "svr" else _MEDIAN_FILLED
-    samples = problem.history if problem.guide is None else (*problem.history, problem.guide)
-    order = stable_features(samples, features, problem.gap)
+    features = _from_zeros if config.stable_svr.model == "svr" else _from_medians
+    order = stable_features(problem.labelled, features, problem.gap)
     inputs = stacked(problem.history, lambda stocks: features(stocks)[:, order])
     kept = uncorrelated(inputs)[: config.stable_svr.top]
     model = _model(config).fit(inputs[:, kept].astype(float), np.concatenate([s.normalised for s in problem.history]))
@@ -39,21 +37,19 @@ def aggregates(monthly: np.ndarray) -> np.ndarray:
     return np.hstack([*(f(monthly, axis=-1) for f in summaries), *changes, *(f(steps, axis=-1) for f in summaries)])
 
 
+def _with_aggregates(values: np.ndarray, months: int) -> np.ndarray:
+    return np.hstack([values, aggregates(by_month(values, months))]) if months > 1 else values
+
+
 @remembered
-def _columns(stocks: Stocks, median: bool) -> np.ndarray:
-    """The monthly columns and their aggregates."""
-    values = zero_filled(stocks)
-    if median:
-        frame = pd.DataFrame(normalised(stocks))
-        values = frame.fillna(frame.median()).fillna(0).to_numpy(np.float32)
-    return np.hstack([values, aggregates(by_month(values, stocks.months))]) if stocks.months > 1 else values
+def _from_zeros(stocks: Stocks) -> np.ndarray:
+    return _with_aggregates(zero_filled(stocks), stocks.months)
 
 
-def _filled(median: bool, stocks: Stocks) -> np.ndarray:
-    return _columns(stocks, median)
-
-
-_ZERO_FILLED, _MEDIAN_FILLED = functools.partial(_filled, False), functools.partial(_filled, True)
+@remembered
+def _from_medians(stocks: Stocks) -> np.ndarray:
+    frame = pd.DataFrame(normalised(stocks))
+    return _with_aggregates(frame.fillna(frame.median()).fillna(0).to_numpy(np.float32), stocks.months)
 
 
 class _Record(NamedTuple):
