@@ -15,7 +15,7 @@ class TrainingSettings(Section):
     learning_rate: float = Field(
         0.8, ge=0, description="A's first step, as a multiple of the estimated angle from the start to the optimum."
     )
-    beta_learning_rate: float = Field(0.4, ge=0, description="The same for beta.")
+    beta_learning_rate: float = Field(0.8, ge=0, description="The same for beta.")
     schedule: Literal["adaptive", "constant", "cosine"] = Field(
         "adaptive", description="`adaptive` lengthens steps while gradients agree; `cosine` fades to zero at `steps`."
     )

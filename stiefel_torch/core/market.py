@@ -29,10 +29,25 @@ def past_betas(returns: Tensor, window: int) -> Tensor:
     return ((joint + anchor) / (alone + anchor)).nan_to_num(1.0, 1.0, 1.0)
 
 
+def neutralise(values: Tensor, betas: Tensor | None = None) -> Tensor:
+    """What is left of each day's `values` after a regression across stocks on a constant, and on `betas` if given.
+
+    Subtracting beta times the market would put the same errors in beta into predictions and targets alike, and in a
+    drifting market that would pass for skill. A regression leaves nothing along the betas at all.
+    """
+    centred = centre(values)
+    if betas is None:
+        return centred
+    known = centred.nan_to_num()
+    exposure = centre(betas.masked_fill(values.isnan(), torch.nan)).nan_to_num_()
+    slope = ((known * exposure).sum(0) / exposure.square().sum(0)).nan_to_num_(0.0, 0.0, 0.0)
+    centred.addcmul_(exposure, slope, value=-1)
+    centred[:, centred.square().nansum(0) <= 1e-8 * known.square().sum(0)] *= 0  # two stocks leave only rounding
+    return centred
+
+
 def remove_market(returns: Tensor, how: str, window: int) -> Tensor:
-    """`returns` as they are ('none'), less the day's mean ('mean'), or less past beta times that mean ('beta')."""
+    """`returns` as they are ('none'), less the day's mean ('mean'), or also less what past betas explain ('beta')."""
     if how == "none":
         return returns
-    if how == "beta":
-        returns = returns - past_betas(returns, window)[:, :-1] * returns.nanmean(0)
-    return centre(returns)
+    return neutralise(returns, past_betas(returns, window)[:, :-1] if how == "beta" else None)

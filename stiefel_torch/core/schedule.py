@@ -7,42 +7,61 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.training import TrainingSettings
+from stiefel_torch.core.descent import Descent
 from stiefel_torch.core.model import unit
 
-# The adaptive rate is multiplied by exp(_GAIN · cosine of successive gradients - _FADE) at each step. It must fade
-# when they are orthogonal, because Adam's second moment shrinks near an optimum and so lengthens its steps.
-_GAIN, _FADE = 0.4, 0.15
+_GAIN, _FADE = 0.4, 0.03  # the adaptive rate is multiplied by exp(gain · cosine of successive gradients - fade)
+
+# Adam's epsilons, in units of the first gradient. A has one second moment, but beta has one for each entry, and an
+# entry whose first gradient happens to be small would otherwise get far too long a step.
+_EPSILON_A, _EPSILON_BETA = 0.1, 4.0
 
 
 class Schedule:
-    """Rates as multiples of the angle atan(|gradient| / score) at the start.
+    """Rates at which a setting of one moves A·beta by the angle atan(|gradient| / score) in the first step.
 
     On white data that angle is the way to the optimum, so one setting serves signals of any strength.
     """
 
-    def __init__(self, settings: Sequence[TrainingSettings], a: Tensor) -> None:
+    def __init__(self, settings: Sequence[TrainingSettings], loss: Tensor, first: Descent) -> None:
         rows = [
             (
                 each.learning_rate,
-                each.beta_learning_rate / math.sqrt(a.shape[-2]),  # Adam moves every entry of beta by its rate
+                each.beta_learning_rate,
                 each.schedule == "adaptive",
                 math.pi / max(1, each.steps) * (each.schedule == "cosine"),
             )
             for each in settings
         ]
-        self._for_a, self._for_beta, self._adaptive, self._turn = a.new_tensor(rows).T
+        columns = loss.new_tensor(rows).T
+        self._adaptive, self._turn = columns[2:]
         self._any_cosine = any(each.schedule == "cosine" for each in settings)
-        self._angle = self._heading = a.new_zeros(())
+        self._decay = settings[0].adam_betas[1]
+        _, heads, inputs = first.change.shape
+        norm = first.norm.clamp_min(1e-20)
+        size_a = torch.linalg.vector_norm(first.a, dim=(1, 2))
+        size_beta = first.beta.square().mean((1, 2)).sqrt().maximum(norm / (heads * math.sqrt(inputs)))
+        self._sizes = torch.stack([size_a, size_beta])
+        self._epsilons = torch.stack([_EPSILON_A * norm / heads, _EPSILON_BETA * size_beta])
+        self._lengths = columns[:2] * (torch.atan2(norm, -loss).clamp_max(1.0) * heads / norm)
+        self._heading = unit(first.change.flatten(1))
 
-    def rates(self, step: int, loss: Tensor, norm: Tensor, slope: Tensor, running: Tensor) -> tuple[Tensor, Tensor]:
-        """The (batch, 1, 1) rates of A and of beta; zero for a model that has stopped."""
-        heading = unit(slope.flatten(1))
-        if step == 0:
-            self._angle = torch.atan2(norm, -loss).clamp_max(1.0)
-        else:  # longer steps while the gradient keeps its heading, shorter ones when it turns back
+    @property
+    def epsilons(self) -> Tensor:
+        """For A and for beta: (2, batch, 1, 1)."""
+        return self._epsilons[..., None, None]
+
+    def rates(self, step: int, current: Descent, running: Tensor) -> Tensor:
+        """For A and for beta: (2, batch, 1, 1), and zero for a model that has stopped."""
+        if step:
+            heading = unit(current.change.flatten(1))
             agreement = (heading * self._heading).sum(1)
-            self._angle = self._angle * torch.exp(self._adaptive * (_GAIN * agreement - _FADE))
-        self._heading = heading
-        angle = self._angle * (1 + torch.cos(self._turn * step)) / 2 if self._any_cosine else self._angle
-        angle = torch.where(running, angle, 0.0)
-        return (angle * self._for_a).view(-1, 1, 1), (angle * self._for_beta).view(-1, 1, 1)
+            self._lengths = self._lengths * torch.exp(self._adaptive * (_GAIN * agreement - _FADE))
+            self._heading = heading
+        # Adam divides by the gradients' running mean size, which falls as the first one is averaged with small ones.
+        # Rates fall with it, or steps would lengthen just as the optimum is reached.
+        falling = math.sqrt((1 - self._decay) / (1 - self._decay ** (step + 1)))
+        rates = self._lengths * torch.add(self._epsilons, self._sizes, alpha=falling)
+        if self._any_cosine:
+            rates *= (1 + torch.cos(self._turn * step)) / 2
+        return torch.where(running, rates, 0.0)[..., None, None]

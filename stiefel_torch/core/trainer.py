@@ -1,6 +1,5 @@
 """RiemannianAdam on a batch of models, each with its own rate, schedule and stopping point."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
@@ -8,9 +7,10 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.training import TrainingSettings
+from stiefel_torch.core.descent import descent
 from stiefel_torch.core.loss import MeanCosineLoss
 from stiefel_torch.core.manifold import RiemannianAdam
-from stiefel_torch.core.model import FactorModel
+from stiefel_torch.core.model import FactorModel, unit
 from stiefel_torch.core.schedule import Schedule
 
 _CUDA_STEPS_BETWEEN_CHECKS = 8  # asking whether to stop makes the host wait for the GPU
@@ -48,54 +48,43 @@ def train(
     stands still, so it ends where it would have ended alone.
     """
     a, beta = model.A, model.beta
-    groups = [{"params": [a]}, {"params": [beta]}]
-    optimiser = RiemannianAdam(groups, betas=tuple(settings[0].adam_betas), eps=1e-12)
-    schedule = Schedule(settings, a)
     twice_tolerance, limit = a.new_tensor([(2 * each.tolerance, each.steps) for each in settings]).T
-    running = torch.ones_like(limit, dtype=torch.bool)
-    steps = torch.zeros_like(limit)
+    running, steps = torch.ones_like(limit, dtype=torch.bool), torch.zeros_like(limit)
     live, live_loss = torch.arange(len(settings), device=a.device), loss
     check_every = _CUDA_STEPS_BETWEEN_CHECKS if a.is_cuda else 1
 
     for step in range(max(each.steps for each in settings) + 1):
+        beta.copy_(unit(beta, dim=-2))  # a cosine ignores beta's length, but step sizes do not
         coordinates = model()
         if live_loss is loss:
             values, slope = loss.with_slope(coordinates)
         else:
             live_values, live_slope = live_loss.with_slope(coordinates[live])
             values, slope = values.index_copy(0, live, live_values), slope.index_copy(0, live, live_slope)
-        norm = _gradient_norm(a, beta, coordinates, slope)
-        # A NaN compares false, and so stops its model too.
-        running = running & (norm * norm > twice_tolerance * values.abs()) & (limit > step)
+        current = descent(a, beta, slope)
+        far = current.norm.square() > twice_tolerance * values.abs()  # false for a NaN, which stops its model too
+        running = running & far & (limit > step)
         if callback is not None:
-            callback(Progress(step, values, norm, loss.weights(coordinates), a.detach(), running))
+            callback(Progress(step, values, current.norm, loss.weights(coordinates), a.detach(), running))
         if step % check_every == 0:
             if not (count := int(running.sum())):
                 break
             if count <= 0.75 * len(live):
                 live = running.nonzero().squeeze(1)
                 live_loss = loss.select(live)
-        steps += running
-        a.grad, beta.grad = slope.mT @ beta.mT, a.mT @ slope.mT
-        for group, rate in zip(optimiser.param_groups, schedule.rates(step, values, norm, slope, running), strict=True):
+        if step == 0:
+            schedule = Schedule(settings, values, current)
+            groups = [{"params": [each], "eps": eps} for each, eps in zip((a, beta), schedule.epsilons, strict=True)]
+            optimiser = RiemannianAdam(groups, betas=tuple(settings[0].adam_betas))
+        for group, rate in zip(optimiser.param_groups, schedule.rates(step, current, running), strict=True):
             group["lr"] = rate
+        a.grad, beta.grad = current.a, current.beta
         optimiser.step()
+        steps += running
 
     a.grad = beta.grad = None
-    close = norm * norm <= twice_tolerance * values.abs()
-    rows = torch.stack([(values + norm).isfinite(), close | (steps < limit), steps, values], 1).tolist()
+    rows = torch.stack([(values + current.norm).isfinite(), ~far | (steps < limit), steps, values], 1).tolist()
     return [
         Stop("not finite" if not finite else "converged" if converged else "step limit", int(taken), value)
         for finite, converged, taken, value in rows
     ]
-
-
-def _gradient_norm(a: Tensor, beta: Tensor, coordinates: Tensor, slope: Tensor) -> Tensor:
-    """The length of the loss's slope in the heads' directions, over the moves that the factors allow."""
-    heads, factors = beta.shape[-1], beta.shape[-2]
-    if heads <= factors:  # every set of weights can be reached
-        size = torch.linalg.vector_norm(coordinates, dim=-1, keepdim=True)
-        return torch.linalg.vector_norm(slope * size, dim=(1, 2)) * math.sqrt(heads)
-    inside = slope @ a
-    outside = torch.linalg.qr(beta.mT).Q.mT @ (slope - inside @ a.mT)
-    return (heads * (inside.square().sum((1, 2)) + outside.square().sum((1, 2)))).sqrt()

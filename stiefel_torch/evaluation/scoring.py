@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.core.banded import apply_filter
-from stiefel_torch.core.market import centre, past_betas, remove_market
+from stiefel_torch.core.market import neutralise, past_betas
 from stiefel_torch.core.targets import Task, enough_history, forward_sum, has_gaps, lonely_days
 from stiefel_torch.evaluation.metrics import Daily, Direction, centred_ranks
 
@@ -19,27 +19,24 @@ class Predictor:
         gaps = has_gaps(returns)
         self._inputs = returns.nan_to_num() if gaps else returns
         self.unready = ~enough_history(returns, task) if gaps else None
-        self._extra_beta = None
-        if market == "beta":
-            self._extra_beta = past_betas(returns, task.depth)[:, task.depth :] - 1
-            self._market = returns.nanmean(0, keepdim=True).nan_to_num()
+        self.betas = past_betas(returns, task.depth)[:, task.depth :] if market == "beta" else None
 
     def predict(self, weights: Tensor) -> Tensor:
         """(stocks, days - depth + 1), from day `depth` to the day after the last; NaN with too little history.
 
-        This is the plain filter of raw returns. Removing the day's mean would move all stocks alike, so only a
-        removal by beta changes it: by what the stock's beta adds to the market's own prediction.
+        This is the plain filter of raw returns. Removing the day's mean would change no rank, so only a removal by
+        beta alters it.
         """
         predicted = apply_filter(self._inputs, weights)
-        if self._extra_beta is not None:
-            predicted -= self._extra_beta * apply_filter(self._market, weights)
-        return predicted if self.unready is None else predicted.masked_fill_(self.unready, torch.nan)
+        if self.unready is not None:
+            predicted.masked_fill_(self.unready, torch.nan)
+        return predicted if self.betas is None else neutralise(predicted, self.betas)
 
 
 class Scorer:
     """Scores filters on the first `days` days from day `depth` on, against the forward return of the first horizon.
 
-    If the market is removed, predictions and targets are both centred over each day's scored stocks, so a filter earns
+    If the market is removed, predictions and targets are both made neutral over each day's scored stocks, so a filter earns
     nothing from the market's own direction.
     """
 
@@ -47,8 +44,8 @@ class Scorer:
         self._days = returns.shape[1] - task.depth if days is None else days
         self._centred = market != "none"
         self._predictor = Predictor(returns[:, : task.depth + self._days], task, market)
-        residual = remove_market(returns, market, task.depth) if market == "beta" else returns
-        target = forward_sum(residual[:, task.depth :], task.horizons[0])[:, : self._days]
+        self._betas = None if self._predictor.betas is None else self._predictor.betas[:, :-1]
+        target = forward_sum(returns[:, task.depth :], task.horizons[0])[:, : self._days]
         if self._predictor.unready is not None:
             target = target.masked_fill(self._predictor.unready[:, :-1], torch.nan)
         self._scored = None
@@ -78,9 +75,9 @@ class Scorer:
 
     def _aligned(self, values: Tensor) -> Tensor:
         if self._scored is None:
-            return centre(values) if self._centred else values
+            return neutralise(values, self._betas) if self._centred else values
         if self._centred:
-            return centre(values.where(self._scored, torch.nan)).nan_to_num_()
+            return neutralise(values.where(self._scored, torch.nan), self._betas).nan_to_num_()
         return values.where(self._scored, 0.0)
 
 

@@ -95,5 +95,5 @@ def log_pictures(board: Board, factors: Factors, horizons: Sequence[int], step: 
     board.image("filter", bars(filters, titles, "Weight by lag."), step)
     columns = factors.a.T[factors.determined][:_MOST_PICTURED].numpy()
     caption = f"Weight by lag. The data determine {int(factors.determined.sum())} of {factors.a.shape[1]} columns"
-    caption += "." if factors.determined.all() else "; the others only complete the orthonormal set, and are not drawn."
+    caption += "." if factors.determined.all() else ".\nThe others only complete the set, and are not drawn."
     board.image("A", bars(columns, [f"column {column + 1} of A" for column in range(len(columns))], caption), step)
