@@ -11,12 +11,53 @@ class DataSettings(Section):
     """Where the data is, and how to read it. Only `path` is needed unless a message asks for more."""
 
     path: str | None = Field(None, description="The data file, or a folder with one file per ticker.")
-    values: Literal["auto", "prices", "returns", "percent_returns", "log_returns"] = Field(
-        "auto", description="What the numbers are; `auto` tells from their names, signs and sizes."
+
+    table: int | str | None = Field(
+        None, description="Which table or sheet to read when there are several: its number from 1, or its title."
     )
-    date_order: Literal["auto", "day_first", "month_first"] = Field(
-        "auto", description="How to read a date such as 01/02/2024; `auto` needs one date that settles it."
+    layout: Literal["auto", "dates_down", "stocks_down", "long"] = Field(
+        "auto", description="What a row is: a date, a stock, or one stock on one date."
+    )
+    date_column: str | None = Field(None, description="The column of dates, if it is not found by name or content.")
+    stock_column: str | None = Field(None, description="The column of tickers, if it is not found by name.")
+    column: str | None = Field(
+        None, description="The column of prices or returns; by default adjusted close, then returns, then close."
+    )
+    values: Literal["auto", "prices", "returns", "percent_returns", "log_returns", "gross_returns"] = Field(
+        "auto", description="What the numbers are; `auto` tells from their name, signs and sizes."
+    )
+
+    encoding: str = Field("utf-8", description="The encoding of a text file, such as `cp1252` or `utf-16`.")
+    separator: str | None = Field(
+        None, min_length=1, max_length=1, description="The field separator, if not a comma, semicolon, tab or bar."
+    )
+    short_rows: Literal["refuse", "pad"] = Field(
+        "refuse", description="Whether a row with fewer fields than the header is an error, or ends in missing values."
     )
     decimal: Literal["auto", "point", "comma"] = Field(
         "auto", description="The decimal mark; `auto` needs one number that settles it."
     )
+    missing: list[str] = Field([], description="More spellings of a missing value, beside the usual ones.")
+    date_format: str = Field(
+        "auto",
+        description="How dates are written: `auto`, `day_first`, `month_first`, `year_first`, `serial` (spreadsheet "
+        "day numbers), `labels` (plain numbers) or a `strptime` pattern such as `%Y`.",
+    )
+    periods_per_year: float | None = Field(
+        None, gt=0, description="Rows in a year, for annual figures; by default from the dates, and 252 for day labels."
+    )
+
+    holidays: Literal["drop", "keep"] = Field(
+        "drop", description="Whether to drop rows on which almost no stock is quoted or moves."
+    )
+    max_gap: int = Field(
+        0, ge=0, description="How many missing prices of a single stock a return may span, beside exchange holidays."
+    )
+    bad_ticks: Literal["all", "limits", "none"] = Field(
+        "all",
+        description="Which moves to set aside: those past the limits, split-sized ones and flickers; "
+        "only those past the limits; or none.",
+    )
+    max_rise: float = Field(1.0, gt=0, description="The largest believable rise in a day; 1.0 is +100%.")
+    max_fall: float = Field(0.75, gt=0, lt=1, description="The largest believable fall in a day; 0.75 is -75%.")
+    max_cells: int = Field(200_000_000, gt=0, description="The size limit, in dates times stocks.")

@@ -1,10 +1,180 @@
-"""Dates as people write them."""
+"""Dates as people write them. A date is the one on the page: no time zone moves it."""
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.names import plain
+from stiefel_torch.data.numbers import to_arrow
+from stiefel_torch.errors import StiefelError
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
+_YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+_YEAR_LAST = r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)"
+_NAMED = rf"{_WEEKDAY}(?:{_DAY}[-/. ]*{_MONTH}[-/, ]*|{_MONTH}[-/ ]+{_DAY}[-/, ]+)(?:\d{{4}}|\d\d)"
+_PERIOD = rf"\d{{4}}(?:[-/]\d\d|m\d\d?|[- ]?q[1-4])|\d\d?/\d{{4}}|{_MONTH}[-/ ]+(?:\d{{4}}|\d\d)"
+DATE_PATTERN = rf"^\s*(?:(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|\d{{8}}[T ]+\d\d:?\d\d\S*){_TIME}|{_PERIOD})\s*$"
+LABEL_PATTERN = r"^\s*(?:day[ _]?)?(-?\d{1,19})(?:\.0*)?\s*$"
+_ZONE = r"(?i)(\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?) ?(?:(?![ap]m)[a-z]{1,4})?(?:([+-])(\d\d):?(\d\d)?)?$"
+_ORDERS = ("day_first", "month_first", "year_first")
+_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class NotDatesError(StiefelError):
+    """The labels are not dates or day numbers."""
 
 
 def parse_dates(labels: pd.Series | pd.Index, settings: DataSettings) -> pd.Index:
-    """A DatetimeIndex without a time zone, or integers for day labels; anything else is an error."""
-    return pd.Index(labels) if labels.dtype.kind in "iu" else pd.DatetimeIndex(pd.to_datetime(labels))
+    """A DatetimeIndex without a time zone, or integers for day labels, in the order given."""
+    distinct, codes = encode_dates(to_arrow(labels), str(labels.name or ""), settings)
+    return distinct[codes]
+
+
+def encode_dates(column: pa.ChunkedArray, name: str, settings: DataSettings) -> tuple[pd.Index, np.ndarray]:
+    """The date of each distinct label, and each cell's position among those. `name` is the column's own."""
+    encoded = pc.dictionary_encode(column.cast(pa.string())).combine_chunks()
+    if encoded.null_count:
+        raise NotDatesError(f"a date is missing in column {name!r}")
+    labels = pc.utf8_normalize(encoded.dictionary, "NFKC").to_pandas().str.strip()
+    return _parse(labels, plain(name), settings.date_format), encoded.indices.to_numpy()
+
+
+def _parse(labels: pd.Series, name: str, style: str) -> pd.Index:
+    if "%" in style:
+        try:
+            local = labels.str.replace(_ZONE, r"\1", regex=True)
+            return _checked(pd.to_datetime(local, format=style.replace("%z", "").strip(), errors="coerce"), labels)
+        except NotDatesError:
+            raise
+        except ValueError as error:
+            raise StiefelError(f"data.date_format cannot be {style!r}: {error}") from None
+    if style not in ("auto", "serial", "labels", *_ORDERS):
+        raise StiefelError(
+            f"data.date_format cannot be {style!r}: expected auto, day_first, month_first, year_first, serial, "
+            "labels or a pattern such as %d.%m.%Y"
+        )
+    is_date = labels.str.match(DATE_PATTERN, case=False)
+    if is_date.any() and style in ("auto", *_ORDERS):
+        return _written_dates(labels.where(is_date), labels, style)
+    numbers = pd.to_numeric(labels.str.replace(r"(?i)^day[ _]?", "", regex=True), errors="coerce")
+    if not np.isfinite(numbers).all():
+        raise _not_a_date(labels[~np.isfinite(numbers)].iloc[0])
+    return _numbered_dates(numbers, labels, name, style)
+
+
+def _numbered_dates(numbers: pd.Series, labels: pd.Series, name: str, style: str) -> pd.Index:
+    """20240131, 202401, a year, a spreadsheet's day number, Unix time, or a plain day label."""
+    whole = numbers % 1 == 0
+    low, high = numbers.min(), numbers.max()
+    if style == "serial" or (style != "labels" and low >= 10_000 and high < 80_000 and _is_serial(numbers, name)):
+        days = pd.to_timedelta(numbers.where(numbers.between(0, 100_000)), unit="D").dt.round("s")
+        return _checked(pd.Timestamp("1899-12-30") + days, labels)
+    if not (usable := whole & (numbers.abs() < 2**63)).all():
+        raise _not_a_date(labels[~usable].iloc[0])
+    numbers = numbers.astype(np.int64)
+    if style == "labels" or numbers.empty:
+        return pd.Index(numbers.to_numpy())
+    digits = numbers.astype(str)
+    are_years = name == "year" or (name in ("", "date") and low >= 1850 and high <= _latest_year())
+    pattern = "%Y" if are_years else _COMPACT.get(len(digits.iloc[0]))
+    if pattern:
+        dates = pd.to_datetime(digits.where(digits.str.len() == len(digits.iloc[0])), format=pattern, errors="coerce")
+        if dates.dt.year.between(1700, 2200).mean() > 0.9:
+            return _checked(dates, labels)
+    for unit, scale in (("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)):
+        if low >= 10**8 * scale and high < 5 * 10**9 * scale:
+            return _checked(pd.to_datetime(numbers, unit=unit), labels)
+    return pd.Index(numbers.to_numpy())
+
+
+def _is_serial(numbers: pd.Series, name: str) -> bool:
+    """Day labels count up by one; a spreadsheet's day numbers skip weekends, or stand under a date's name."""
+    return "date" in name or bool((np.diff(np.sort(numbers)) != 1).any())
+
+
+def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
+    local = cells.str.replace(_ZONE, r"\1", regex=True)
+    year_last = local.str.match(_YEAR_LAST, na=False)
+    if year_last.any():
+        local[year_last] = _to_year_first(local[year_last], style)
+    dates = pd.to_datetime(local, format="ISO8601", errors="coerce").dt.as_unit("us")
+    if (rest := dates.isna() & local.notna()).any():
+        spelt = local[rest].str.replace(rf"(?i)^({_MONTH})[-/ ]+(\d+)$", r"1 \1 \2", regex=True)
+        spelt = spelt.str.replace(r"(?i)^(\d{4})m", r"\1-", regex=True)
+        # The general parser would swap the day and month of 2024-13-01 rather than refuse it.
+        spelt = spelt.mask(spelt.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)"))
+        parsed = pd.to_datetime(spelt, format="mixed", errors="coerce").dt.as_unit("us")
+        is_next_century = ~spelt.str.contains(r"\d{4}", na=True) & (parsed.dt.year > _latest_year())
+        dates[rest] = parsed.mask(is_next_century, parsed - pd.DateOffset(years=100))
+    index = _checked(dates, labels)
+    return index if local.equals(cells) else _on_one_clock(index, cells)
+
+
+def _to_year_first(cells: pd.Series, style: str) -> pd.Series:
+    """Rewrite 31/01/2024, 1/31/24 and the like as 2024-01-31, in the one order that fits them all."""
+    parts = cells.str.extract(f"^{_YEAR_LAST}(.*)")
+    first, second, third = (parts[group].astype(int) for group in (0, 2, 3))
+    readings = {"day_first": (third, second, first), "month_first": (third, first, second)}
+    if (third < 100).all():
+        readings["year_first"] = (first, second, third)
+    dates = {}
+    for order, (year, month, day) in readings.items():
+        year = year.mask(year < 100, year + np.where(year + 2000 > _latest_year(), 1900, 2000))
+        dates[order] = pd.to_datetime(pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce")
+    if style == "auto":
+        style = _only_order(dates, cells, is_dotted=(parts[1] == ".").all())
+    if style not in dates or dates[style].isna().any():
+        wrong = cells[dates[style].isna()] if style in dates else cells
+        raise StiefelError(f"{wrong.iloc[0]!r} is not a date when read {style}; correct it, or set data.date_format")
+    return dates[style].dt.strftime("%Y-%m-%d") + parts[4].str.replace(",", "")
+
+
+def _only_order(dates: dict[str, pd.Series], cells: pd.Series, *, is_dotted: bool) -> str:
+    fitting = [order for order, read in dates.items() if read.notna().all()]
+    if not fitting:
+        return max(dates, key=lambda order: dates[order].count())
+    if is_dotted and "day_first" in fitting:
+        fitting = [order for order in fitting if order != "month_first"]
+    # 31/01/24 could be a day in 2031, but then its neighbours would lie years apart.
+    spans = {order: dates[order].max() - dates[order].min() for order in fitting}
+    if "year_first" in spans and spans["year_first"] > min(spans.values()):
+        fitting.remove("year_first")
+    differs = dates[fitting[0]] != dates[fitting[-1]]
+    if differs.any():
+        raise StiefelError(
+            f"the date {cells[differs].iloc[0]!r} can be read in more than one way; "
+            f"set data.date_format={' or '.join(fitting)}"
+        )
+    return fitting[0]
+
+
+def _on_one_clock(local: pd.Index, cells: pd.Series) -> pd.Index:
+    """Intraday bars whose offsets differ within a day, put on the earliest bar's clock so that they keep their order."""
+    zone = cells.str.extract(_ZONE)
+    minutes = zone[2].astype(float).fillna(0) * 60 + zone[3].astype(float).fillna(0)
+    offset = pd.to_timedelta(minutes.where(zone[1] != "-", -minutes).to_numpy(), unit="min").as_unit("us")
+    bars = pd.DataFrame({"day": local.normalize(), "offset": offset})
+    is_intraday = bars.duplicated().any()
+    if is_intraday and bars.drop_duplicates()["day"].duplicated().any():
+        return local - offset + offset[local.argmin()]
+    return local
+
+
+def _checked(dates: pd.Series, labels: pd.Series) -> pd.Index:
+    if dates.isna().any():
+        raise _not_a_date(labels[dates.isna()].iloc[0])
+    return pd.DatetimeIndex(dates.to_numpy()).as_unit("us")
+
+
+def _latest_year() -> int:
+    """The last year that two digits can mean."""
+    return pd.Timestamp.now().year + 10
+
+
+def _not_a_date(label: str) -> NotDatesError:
+    return NotDatesError(f"{label[:60]!r} is not a date; correct it, or set data.date_format or data.date_column")

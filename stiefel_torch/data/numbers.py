@@ -1,11 +1,153 @@
-"""Numbers as people write them."""
+"""Numbers as people write them: decimal commas, thousands marks, percent and currency signs, and "missing"."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.errors import StiefelError
+
+MISSING = (
+    "", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "...", "?", "na", "n/a", "n.a.", "n.a", "n/d", "nd",
+    "nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a", "#na", "#n/a n/a", "#value!",
+    "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#nv",
+)  # fmt: skip
+
+_DECORATION = r"[\s\p{Sc}%'\x{2019}]"
+_EXPONENT = r"(e[+-]?\d+)?"
+# Either mark may stand before an exponent: nobody groups thousands there.
+_NEUTRAL = r"\d+[.,]\d+e[+-]?\d+|inf|infinity"
+_GRAMMAR = {
+    "point": rf"^[+-]?((([1-9]\d{{0,2}}(,\d{{2,3}})*,\d{{3}}|\d+)(\.\d*)?|\.\d+){_EXPONENT}|{_NEUTRAL})$",
+    "comma": rf"^[+-]?((([1-9]\d{{0,2}}(\.\d{{3}})+|\d+)(,\d*)?|,\d+){_EXPONENT}|{_NEUTRAL})$",
+}
+_SAMPLE = 200
+
+
+class NotNumberError(StiefelError):
+    """A cell is neither a number nor a spelling of "missing"."""
+
+
+class NumberParser:
+    """Reads columns of one file, which share a decimal mark. `saw_percent` tells whether a % sign was divided out."""
+
+    def __init__(self, columns: Sequence[pa.ChunkedArray], settings: DataSettings) -> None:
+        self._missing = pa.array([*MISSING, *(word.strip().lower() for word in settings.missing)])
+        self._has_own_missing = bool(settings.missing)
+        self._decimal = settings.decimal if settings.decimal != "auto" else _find_decimal(columns)
+        self.saw_percent = False
+
+    def parse(self, column: pa.ChunkedArray, place: Callable[[int], str]) -> np.ndarray:
+        """`column` as float64 with NaN for missing. `place(i)` says where cell i is, for a message."""
+        if is_numeric(column):
+            return _floats(column)
+        column = column.cast(pa.string())
+        is_plain = self._decimal == "point" and not self._has_own_missing
+        if is_plain and (values := _try_floats(column)) is not None:
+            return values
+        cells = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+        cells = pc.if_else(pc.is_in(cells, self._missing), None, cells)
+        if self._decimal == "point" and (values := _try_floats(cells)) is not None:
+            return values
+
+        percent = matches(cells, "%")
+        cells = _undecorated(cells)
+        cells = pc.if_else(pc.is_in(cells, self._missing), None, cells)
+        wrong = ~matches(cells, _GRAMMAR[self._decimal], empty=True)
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise self._refusal(column[row].as_py(), cells[row : row + 1], place(row))
+        thousands = "," if self._decimal == "point" else r"\."
+        grouped = pa.array(~matches(cells, "e"))
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, thousands, ""), cells)
+        self.saw_percent |= bool(percent.any())
+        return _floats(pc.replace_substring(cells, ",", ".")) / np.where(percent, 100, 1)
+
+    def _refusal(self, written: str, cell: pa.ChunkedArray, place: str) -> NotNumberError:
+        if any(matches(cell, grammar)[0] for grammar in _GRAMMAR.values()):
+            remedy = f"with a decimal {self._decimal}; correct it, or set data.decimal"
+        else:
+            remedy = "; correct it, or list it in data.missing"
+        return NotNumberError(f"{written[:60]!r} ({place}) is not a number {remedy}".replace(" ;", ";"))
 
 
 def parse_numbers(table: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    """`table` as float64 with NaN for missing; a cell that is neither is an error."""
-    return table.apply(pd.to_numeric).astype(np.float64)
+    """`table` as float64 with NaN for missing; a cell that is neither a number nor missing is an error."""
+    columns = [to_arrow(column) for _, column in table.items()]
+    parser = NumberParser(columns, settings)
+    values = np.empty((len(columns), len(table)))
+    for position, (name, column) in enumerate(zip(table.columns, columns, strict=True)):
+        values[position] = parser.parse(column, cell_place(str(name), range(1, len(table) + 1), "data row"))
+    return pd.DataFrame(values.T, index=table.index, columns=table.columns, copy=False)
+
+
+def cell_place(name: str, rows: Sequence[int] | np.ndarray, word: str = "row") -> Callable[[int], str]:
+    """Words for where cell i of a column is."""
+    return lambda position: f"{word} {rows[position]}, column {name!r}"
+
+
+def to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
+    """A pandas column as an Arrow one; mixed objects become text."""
+    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype("string")
+    array = pa.array(column, from_pandas=True)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def is_numeric(column: pa.ChunkedArray) -> bool:
+    """Whether the file itself stores the column as numbers."""
+    return pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)
+
+
+def matches(cells: pa.ChunkedArray | pa.Array, pattern: str, *, empty: bool = False) -> np.ndarray:
+    """Which cells hold `pattern`, whatever their letter case; an empty cell gives `empty`."""
+    found = pc.match_substring_regex(cells, f"(?i){pattern}")
+    return np.asarray(found.fill_null(empty))
+
+
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    return column.cast(pa.float64(), safe=False).to_numpy()
+
+
+def _try_floats(column: pa.ChunkedArray) -> np.ndarray | None:
+    try:
+        if len(column) > 50 * _SAMPLE:
+            _floats(column[:_SAMPLE])  # Arrow is slow to fail on a long column
+        return _floats(column)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _undecorated(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells without spaces, currency or percent signs, and with `(5)` as `-5`."""
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
+    # A space within a number must group thousands: `12 5` stays as it is, and is refused.
+    broken = pa.array(matches(cells, r"\d\s+\d{1,2}(\D|$)|\d\s+\d{4}"))
+    cells = pc.if_else(broken, cells, pc.replace_substring_regex(cells, _DECORATION, ""))
+    return pc.replace_substring_regex(cells, r"^\((.*)\)$", r"-\1")
+
+
+def _find_decimal(columns: Sequence[pa.ChunkedArray]) -> str:
+    """The decimal mark, from the first column with a number that can be read in only one way."""
+    texts = [column for column in columns if not is_numeric(column) and not pa.types.is_temporal(column.type)]
+    doubtful, has_whole = None, False
+    for column in [*(text[:_SAMPLE] for text in texts[:20]), *texts]:
+        cells = _undecorated(pc.unique(column).cast(pa.string()))
+        point, comma = (matches(cells, grammar) for grammar in _GRAMMAR.values())
+        votes = (point & ~comma).sum(), (comma & ~point).sum()
+        if any(votes):
+            return "point" if votes[0] >= votes[1] else "comma"
+        either = point & matches(cells, r"[.,]\d+$")
+        if either.any():
+            doubtful = doubtful or cells[int(either.argmax())].as_py()
+            has_whole |= bool(matches(cells, r"^[1-9]\d{0,2}$").any())
+    # Points before three digits throughout are decimals; beside whole numbers such as 987 they may group thousands.
+    if doubtful and ("," in doubtful or has_whole):
+        raise StiefelError(
+            f"the mark in {doubtful!r} may be decimal or group thousands; set data.decimal=point or comma"
+        )
+    return "point"

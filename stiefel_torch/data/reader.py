@@ -1,4 +1,4 @@
-"""From a file to a panel of returns."""
+"""From a file or a folder to a panel of returns."""
 
 from pathlib import Path
 from typing import Any
@@ -6,21 +6,52 @@ from typing import Any
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.calendars import frequency
+from stiefel_torch.data.cleaning import clean_returns
+from stiefel_torch.data.files import load_table, naming
+from stiefel_torch.data.folder import read_folder, ticker_of
+from stiefel_torch.data.layouts import arrange
 from stiefel_torch.data.panel import Panel, panel_from_returns
-
-
-def read_panel(path: str | Path, settings: DataSettings) -> Panel:
-    """Read the challenge's CSV, or wide Parquet prices."""
-    path = Path(path)
-    if path.suffix == ".parquet":
-        prices = pd.read_parquet(path).astype(float).dropna(how="all")
-        prices = prices.where(prices > 0)
-        returns = (prices / prices.shift() - 1).iloc[1:]
-        return panel_from_returns(returns.where((returns > -0.45) & (returns < 0.8)), path.name, "wide")
-    returns = pd.read_csv(path, index_col=0).T
-    return panel_from_returns(returns.set_axis(returns.index.astype(int)), path.name, "challenge")
+from stiefel_torch.data.quotes import Reading
+from stiefel_torch.data.values import check_values, find_values
 
 
 def read_returns(path: str | Path, **settings: Any) -> pd.DataFrame:
-    """Returns with dates down and stocks across. The keywords are the `data` settings."""
+    """Simple returns as float64, with dates down and stocks across, and NaN where there is none.
+
+    `path` is a CSV, Parquet or Excel file of prices or returns, or a folder with one file per ticker. The keywords
+    are the `data` settings: where a message asks for `data.values`, pass `values=...`.
+    """
     return read_panel(path, DataSettings.parse(settings)).returns
+
+
+def read_panel(path: str | Path, settings: DataSettings) -> Panel:
+    """The returns in `path`, with a summary of what was read and what was set aside."""
+    path, reading = Path(path).expanduser(), Reading()
+    with naming(path):
+        is_folder = path.is_dir()
+        if not is_folder:
+            quotes = arrange(load_table(path, settings), ticker_of(path), reading, settings)
+    if is_folder:
+        quotes = read_folder(path, reading, settings)
+    with naming(path):
+        name, periods_per_year = frequency(quotes.index)
+        periods_per_year = settings.periods_per_year or periods_per_year
+        kind: str = settings.values
+        if kind == "auto":
+            kind = find_values(quotes.to_numpy(), periods_per_year, reading)
+        else:
+            check_values(quotes.to_numpy(), kind)
+        returns = clean_returns(quotes, kind, reading, settings)
+    return panel_from_returns(
+        returns,
+        path.absolute().name,
+        reading.layout,
+        frequency=name,
+        periods_per_year=periods_per_year,
+        values=kind,
+        table=reading.table,
+        columns=reading.columns,
+        unused_columns=reading.unused_columns,
+        set_aside=dict(+reading.set_aside),
+    )
