@@ -15,7 +15,7 @@ class GoalSettings(Section):
     """What both goals have: the scaling of stocks, the bound on noise, and the prior on the filter."""
 
     scale_stocks: bool = Field(True, description="Divide each stock by its volatility, so that all count alike.")
-    noise_edge: Literal["auto"] | Annotated[float, Field(gt=0, le=1e6)] = Field(
+    noise_edge: Literal["auto"] | Annotated[float, Field(ge=0.1, le=1e6)] = Field(
         "auto", description="The eigenvalue of the stocks' correlation above which a component is shared."
     )
     prior: bool = Field(True, description="Use the prior on the filter, which the next four settings describe.")
@@ -37,7 +37,7 @@ class TransferSettings(GoalSettings):
     """The `[transfer]` table."""
 
     clip: _Clip = Field(2.5, description=_CLIP)
-    noise_weight: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = Field(
+    noise_weight: Literal["auto"] | Annotated[float, Field(ge=0.001, le=1)] = Field(
         "auto", description="The weight of what stocks do not share; 1 keeps it all, which leaves the prior no part."
     )
     raw_weights: bool = Field(True, description="Weigh components and days as unscaled stocks would weigh them.")

@@ -10,7 +10,8 @@ from stiefel_torch.goals.scaling import lengths, reciprocal
 
 _MOST = 32  # components looked for in a large panel; later ones are treated as noise
 _EXACT_UP_TO = 128  # stocks
-_POWER_STEPS = 3
+_POWER_STEPS = 2
+_LEAST_OWN = 0.1  # of a stock's variance; a stock listed twice has none
 
 
 class Components(NamedTuple):
@@ -29,14 +30,23 @@ class Components(NamedTuple):
 
 
 def shared_components(values: Tensor, edge: float | str) -> Components:
-    """Components of the correlation of `values` (stocks, days; no NaN) with an eigenvalue above `edge`."""
-    size = lengths(values, 1)
-    inverse = reciprocal(size)
-    eigenvalues, vectors = _leading(values, inverse)
-    if isinstance(edge, str):
-        edge = _noise_edge(eigenvalues.tolist(), int(size.count_nonzero()), values.shape[1])
-    kept = eigenvalues > edge
-    return Components(vectors[:, kept] * size, vectors[:, kept] * inverse, 1 - edge / eigenvalues[kept])
+    """Components of `values` (stocks, days; no NaN) with an eigenvalue above `edge`, where the mean one is one.
+
+    The first pass takes the correlation. The second scales each stock by what the first found to be its own, which
+    makes the noise equal across stocks, as the edge assumes.
+    """
+    size = total = lengths(values, 1)
+    stocks = max(1, int(total.count_nonzero()))
+    for _ in range(2):
+        inverse = reciprocal(size)
+        eigenvalues, vectors = _leading(values, inverse)
+        bound = _noise_edge(eigenvalues.tolist(), stocks, values.shape[1]) if isinstance(edge, str) else edge
+        eigenvalues, vectors = eigenvalues[eigenvalues > bound], vectors[:, eigenvalues > bound]
+        components = Components(vectors * size, vectors * inverse, 1 - bound / eigenvalues)
+        shared = components.loadings.square() @ (eigenvalues - bound)
+        size = (total.square() - shared[:, None]).maximum(_LEAST_OWN * total.square()).sqrt()
+        size *= ((total * reciprocal(size)).square().sum() / stocks).sqrt()
+    return components
 
 
 def _leading(values: Tensor, inverse: Tensor) -> tuple[Tensor, Tensor]:

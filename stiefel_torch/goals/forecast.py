@@ -13,7 +13,7 @@ from stiefel_torch.goals.problem import Problem, plain_problem
 from stiefel_torch.goals.scaling import lengths, reciprocal, soft_clip, standardise
 
 _HALF_LIVES = 3  # in the days predicted, under `auto`
-_LEAST_GAIN = 1e-3  # keeps every filter within the optimiser's reach
+_LEAST_GAIN = 0.02  # keeps every filter within reach, and weighs all lags fairly when horizons must share factors
 
 
 def prepare(returns: Tensor, task: Task, settings: ForecastSettings) -> Problem:

@@ -18,9 +18,9 @@ from stiefel_torch.goals.evidence import Evidence
 _REVERSALS = {0.04: 0.2, 0.02: 0.6, 0.0: 0.2}
 _MOMENTA = {0.0008: 0.97, 0.0: 0.03}
 _SPREADS = {0.012: 0.8, 0.03: 0.17, 0.1: 0.025, 0.3: 0.005}
-_DECAYS = {1.0: 0.9, 0.5: 0.1}  # the spread falls as lag ** -decay
-_SPIKE_SHARES = {0.0: 0.9, 0.004: 0.09, 0.03: 0.009, 0.2: 0.0009, 1.0: 0.0001}
-_SPIKE_SIZES = (3.0, 10.0, 30.0)  # in standard errors
+_FLOORS = {0.0: 0.85, 0.1: 0.1, 0.3: 0.05}  # the spread that never fades, over that at lag 1
+_SPIKE_SHARES = {0.0: 0.65, 0.004: 0.3, 0.03: 0.04, 0.2: 0.008, 1.0: 0.002}
+_SPIKE_SIZES = (0.7, 1.5, 3.0, 6.0, 20.0)  # in standard errors
 _MOMENTUM_LAGS = 252
 _KNOT_RATIO = 1.25
 
@@ -49,8 +49,8 @@ def _curve(measured: Tensor, noise: float, settings: GoalSettings) -> Posterior:
     spreads, spread_odds = _choices(_SPREADS, settings.spread)
     surprise = measured - centres  # (centres, lags)
     families, odds = [], []
-    for decay, probability in _DECAYS.items():
-        shapes, variances = _kernel(len(measured), decay)
+    for floor, probability in _FLOORS.items():
+        shapes, variances = _kernel(len(measured), floor)
         signal = spreads[:, None] ** 2 * variances / noise  # (spreads, shapes)
         gain, scores = signal / (1 + signal), surprise @ shapes
         misfit = (surprise.square().sum(1, keepdim=True) - scores.square() @ gain.T) / noise + signal.log1p().sum(1)
@@ -93,10 +93,11 @@ def _choices(automatic: dict[float, float], setting: float | str) -> tuple[Tenso
 
 
 @lru_cache(maxsize=8)
-def _kernel(lags: int, decay: float) -> tuple[Tensor, Tensor]:
+def _kernel(lags: int, floor: float) -> tuple[Tensor, Tensor]:
     """The eigenvectors (lags, shapes) and eigenvalues of a smooth curve's covariance, for a spread of one.
 
-    The curve is lag ** -decay times an Ornstein-Uhlenbeck process in log lag, linear between geometric knots.
+    The curve is u / lag + floor · v. Both are Ornstein-Uhlenbeck processes in log lag, u with a range of 1 and v of
+    0.25, and are linear between geometric knots.
     """
     lag = torch.arange(1, lags + 1, dtype=torch.float64)
     count = math.ceil(math.log(lags + 1, _KNOT_RATIO)) + 1
@@ -105,7 +106,8 @@ def _kernel(lags: int, decay: float) -> tuple[Tensor, Tensor]:
     part = (lag.log() - knots[above - 1]) / knots.diff()[above - 1]
     identity = torch.eye(len(knots), dtype=torch.float64)
     between = identity[above - 1].lerp(identity[above], part[:, None])
-    root = torch.linalg.cholesky(torch.exp(-(knots - knots[:, None]).abs()))
-    root = lag[:, None] ** -decay * between @ root
+    distance = (knots - knots[:, None]).abs()
+    fading, lasting = (between @ torch.linalg.cholesky(torch.exp(-distance / reach)) for reach in (1.0, 0.25))
+    root = torch.cat([fading / lag[:, None], floor * lasting], 1)
     shapes, sizes, _ = torch.linalg.svd(root, full_matrices=False)
     return shapes, sizes.square()

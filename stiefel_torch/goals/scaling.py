@@ -8,14 +8,15 @@ from torch import Tensor
 from stiefel_torch.core.targets import has_gaps
 
 _OUTLIER = 4.0  # standard deviations; a larger move adds no more to an estimate of volatility
+_MOST_VOLATILE = 2.0  # times the median stock, where volatility serves as a weight
 _MEDIAN_MOVE = 0.6745  # of a standard normal variable
 
 
 class Scaled(NamedTuple):
-    """The returns are proportional to stock · day · values. `values` is zero where a return is missing."""
+    """Returns over their stock's volatility and their day's dispersion. `values` is zero where one is missing."""
 
     values: Tensor
-    stock: Tensor  # (stocks, 1): volatilities, with a mean of one
+    stock: Tensor  # (stocks, 1): capped volatilities, with a mean of one
     day: Tensor  # (days,): dispersions, about one
     missing: Tensor | None
 
@@ -32,6 +33,8 @@ def standardise(returns: Tensor) -> Scaled:
     fine = _capped_size(values.mul_(reciprocal(rough)), missing, dim=1)
     day = _capped_size(values.mul_(reciprocal(fine)), missing, dim=0)[0]
     stock = rough * fine
+    if stock.any():
+        stock = stock.clamp_max(_MOST_VOLATILE * stock[stock > 0].median())
     return Scaled(values.mul_(reciprocal(day)), stock * reciprocal(stock.mean()), day, missing)
 
 
