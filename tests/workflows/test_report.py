@@ -103,19 +103,27 @@ def test_decay_starts_at_the_headline_score(run, page):
     assert f"all periods up to it 1 {score} {score} 2 " in text(page, "time")
 
 
+def test_with_the_market_removed_by_beta_decay_starts_near_the_headline_score(tmp_path):
+    run = trained(tmp_path, market(stocks=30), *SHORT_CUTS, "market=beta")
+    first = re.search(r"all periods up to it 1 (\S+) ", text(page_of(run), "time"))[1]
+    score = run.metrics["protocols"]["later_dates"]["scores"]["stiefel"]["cosine"]["mean"]
+    assert float(first) == pytest.approx(score, abs=0.01)
+
+
 def test_the_yearly_return_is_that_of_the_saved_predictions(tmp_path):
     monthly = market(days=160).set_axis(pd.date_range("2001-01-31", periods=160, freq="ME"))
     run = trained(tmp_path, monthly, *SHORT_CUTS, "report.quantiles=4")
     predictions = storage.unpack_table(run.read(storage.PREDICTIONS))
-    page, ranks, year = page_of(run), predictions.rank(axis=1), run.metrics["data"]["periods_per_year"]
+    page, ranks = page_of(run), predictions.rank(axis=1)
     on_time, late = (
-        year * (monthly[each > 9].mean(axis=1) - monthly[each <= 3].mean(axis=1))[ranks.index].fillna(0).mean()
+        12 * (monthly[each > 9].mean(axis=1) - monthly[each <= 3].mean(axis=1))[ranks.index].fillna(0).mean()
         for each in (ranks, ranks.shift())
     )
     assert re.search(rf"Yearly return before costs {on_time:.1%} ±\S+ {late:.1%} ", text(page, "performance"))
-    assert f"{year:.0f} periods a year" in text(page, "conventions")
+    assert "12 periods a year" in text(page, "conventions")
     daily = storage.unpack_table(run.read(storage.DAILY)).query("protocol == 'later_dates' and method == 'stiefel'")
     assert f" 2012 {daily['cosine'][daily['date'].dt.year == 2012].mean():.4f} ±" in text(page, "time")
+    assert f"periods, and {daily['cosine'].iloc[len(daily) // 2 :].mean():.4f} ±" in text(page, "verdict")
 
 
 def test_settings_come_from_the_run_and_then_from_overrides(run, page):
@@ -123,7 +131,7 @@ def test_settings_come_from_the_run_and_then_from_overrides(run, page):
     free = text(page_of(run, "report.cost_bps=0", "report.quantiles=3"))
     assert "cut into 3 quantiles" in free
     assert "quantiles = 3" in free
-    assert re.search(r"return before costs (.*?) Sharpe.*return after 0 bp \1 Sharpe", free)
+    assert re.search(r"return before costs (.*?) Sharpe.*return after 0 bp \1 ", free)
 
 
 @pytest.mark.parametrize(
@@ -227,6 +235,7 @@ def test_a_ranking_page_has_the_leaderboard_the_periods_and_the_factors(ranking,
 def test_a_ranking_run_with_no_scored_period_and_no_stiefel(tmp_path):
     run = ranked(tmp_path, "methods=['ridge']", "windows.first=5", labelled_periods=5)
     page = page_of(run)
+    assert "Is this a forecast? Yes" in text(page, "verdict")
     assert "Which method is first? Not tested" in text(page, "verdict")
     assert 'id="factors"' not in page
     with pytest.raises(StiefelError, match="has no effect"):

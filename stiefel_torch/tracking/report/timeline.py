@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from stiefel_torch.evaluation.significance import Estimate, estimate
+
 # A unit is used if the dates span this many days, or if they lie this many apart, too far for the next unit.
 _UNITS = (
     ("year", "%Y", 540, 7),
@@ -22,8 +24,13 @@ class Timeline(NamedTuple):
     names: list[str]
     starts: np.ndarray
 
-    def split(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, self.starts[1:])
+    def estimates(self, values: np.ndarray, horizon: int = 1) -> dict[str, Estimate]:
+        """Each group's mean. One under a tenth of the largest is left out: its noise would set a chart's scale."""
+        parts = np.split(values, self.starts[1:])
+        fewest = max(map(len, parts)) / 10
+        return {
+            name: estimate(part, horizon) for name, part in zip(self.names, parts, strict=True) if len(part) >= fewest
+        }
 
     @property
     def ticks(self) -> dict[int, str]:

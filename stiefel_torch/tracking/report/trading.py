@@ -36,13 +36,13 @@ def trading_section(
     excess = {
         when: [estimate(each) for each in cut.excess_returns().T * periods_per_year] for when, cut in cuts.items()
     }
-    turnover = {when: [estimate(part) for part in time.split(book.turnover)] for when, book in books.items()}
+    turnover = time.estimates(books[_ON_TIME].turnover)
     pair = (charts.BLUE, charts.ORANGE)
     return counts | {
         "unit": time.unit,
         "books": {when: _book(book, settings.cost_bps, periods_per_year, time.ticks) for when, book in books.items()},
         "quantiles": charts.bars(excess, [str(each + 1) for each in range(settings.quantiles)], pair, percent=True),
-        "turnover": charts.bars({_ON_TIME: turnover[_ON_TIME]}, time.names, (charts.PALE_BLUE,), percent=True),
+        "turnover": charts.bars({_ON_TIME: list(turnover.values())}, list(turnover), (charts.PALE_BLUE,), percent=True),
         "unpriced": portfolios.unpriced_share(held, earned),
         "total": float(books[_ON_TIME].gross.sum()),
         "largest": [
@@ -53,11 +53,12 @@ def trading_section(
 
 
 def _book(book: Book, cost_bps: float, periods_per_year: float, ticks: dict[int, str]) -> dict[str, Any]:
-    series = {"after costs": book.net(cost_bps), "before costs": book.gross}
-    curves = {name: each.cumsum() for name, each in series.items()}
+    net = book.net(cost_bps)
+    curves = {"after costs": net.cumsum(), "before costs": book.gross.cumsum()}
     return {
         "gross": Performance.of(book.gross, periods_per_year),
-        "net": Performance.of(book.net(cost_bps), periods_per_year),
+        "net": Performance.of(net, periods_per_year),
+        "later_half": Performance.of(net[len(net) // 2 :], periods_per_year),
         "turnover": float(book.turnover.mean()),
         "break_even": book.break_even_bps,
         "curve": charts.lines(curves, ticks, percent=True),

@@ -63,14 +63,12 @@ def _through_time(daily: pd.DataFrame, protocol: str, horizon: int, periods_per_
     table = daily.pivot(index="date", columns="method", values=list(_METRICS))
     time = timeline(table.index, periods_per_year)
 
-    def mean_of(values: np.ndarray) -> Estimate:
-        # An interval for held-out stocks needs each stock's influence, which is saved only for the whole run.
-        whole = estimate(values, horizon)
-        return whole if protocol == LATER_DATES else Estimate(whole.mean)
-
+    own = {title: table[metric][methods[0]].to_numpy() for metric, title in _METRICS.items()}
+    means = {title: time.estimates(values, horizon) for title, values in own.items()}
+    # An interval for held-out stocks needs each stock's influence, which is not saved.
     grouped = {
-        title: [mean_of(part) for part in time.split(table[metric][methods[0]].to_numpy())]
-        for metric, title in _METRICS.items()
+        title: [each if protocol == LATER_DATES else Estimate(each.mean) for each in groups.values()]
+        for title, groups in means.items()
     }
     cumulative = {
         title: charts.lines({method: np.nancumsum(table[metric][method]) for method in methods}, time.ticks)
@@ -79,8 +77,9 @@ def _through_time(daily: pd.DataFrame, protocol: str, horizon: int, periods_per_
     return {
         "span": table.index[[0, -1]].astype(str).tolist(),
         "unit": time.unit,
+        "later_half": estimate(own["cosine"][len(table) // 2 :], horizon),
         "cumulative": cumulative,
-        "grouped": charts.bars(grouped, time.names, (charts.BLUE, charts.PALE_BLUE)),
+        "grouped": charts.bars(grouped, list(means["cosine"]), (charts.BLUE, charts.PALE_BLUE)),
     }
 
 
