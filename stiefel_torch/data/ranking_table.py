@@ -72,7 +72,8 @@ def read_frame(path: str | Path, settings: TableSettings, data: DataSettings) ->
 
 def ranking_table(frame: pd.DataFrame, settings: TableSettings, data: DataSettings) -> RankingTable:
     """Cut `frame` into periods. Rows keep their order; `Rank_F6M` is never read."""
-    frame = frame.rename(columns=str).reset_index(drop=True)
+    levels = [name for name in frame.index.names if name in (settings.period, settings.id) and name not in frame]
+    frame = frame.reset_index(levels).reset_index(drop=True).rename(columns=str)
     _check_columns(frame, settings)
     features, months = _by_month(_feature_columns(list(frame.columns), settings))
     keys = frame[[settings.period, settings.id]]

@@ -62,10 +62,13 @@ class StiefelRanker(BaseEstimator):
         own = {"shrinkage": self.shrinkage, "remainder": self.remainder}
         shared = {"factors": self.factors, "seed": self.seed, "device": self.device, "training": self.training or {}}
         config = RankConfig.parse(plain({**shared, "stiefel": own}))
+        if y is None:
+            raise StiefelError("StiefelRanker requires y to be passed, but the target y is None")
         groups = self._periods(X, y, periods, reset=True)
         samples = {label: sample for label, (_, _, sample) in groups.items() if sample is not None}
         if not samples:
-            raise StiefelError(f"nothing to fit: no period has {MIN_ROWS} samples with a return, not all of them equal")
+            most = max(len(rows) for rows, _, _ in groups.values())
+            raise StiefelError(f"nothing to fit: no period has {MIN_ROWS} returns that vary (at most {most} samples)")
         self.config_, self.factors_ = config, learn_factors(list(samples.values()), config)
         self.A_, self.beta_, _, self.forecast_beta_ = self.factors_
         self.periods_ = pd.Index(list(samples)).to_numpy()

@@ -3,12 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from stiefel_torch import StiefelError, StiefelRanker, backtest
 from stiefel_torch.ranking.methods import stiefel
@@ -43,12 +42,14 @@ def test_the_score_is_the_mean_spearman_over_periods_in_any_row_order():
     assert 0.7 < model.score(inputs, returns, periods) == pytest.approx(expected)
 
 
-def test_it_follows_scikit_learns_conventions():
+def test_it_passes_scikit_learns_checks():
+    expected = {"check_methods_subset_invariance": "features are ranked among the rows that are given"}
+    check_estimator(StiefelRanker(), expected_failed_checks=expected, on_skip=None)
+
+
+def test_it_can_be_tuned_by_a_search_over_periods():
     inputs, returns, periods = parts(planted_table(4).dropna(subset=TARGET))
     model = StiefelRanker(2, training={"steps": 5})
-    assert clone(model).get_params() == model.get_params()
-    with pytest.raises(NotFittedError):
-        model.predict(inputs)
     search = GridSearchCV(model, {"factors": np.array([1, 2])}, cv=GroupKFold(3), error_score="raise")
     assert search.fit(inputs, returns, groups=periods, periods=periods).best_score_ > 0.7
     with pytest.raises(ValueError, match="feature names"):
