@@ -27,8 +27,8 @@ def descent(a: Tensor, beta: Tensor, slope: Tensor) -> Descent:
     inside = slope @ a
     outside = torch.baddbmm(slope, inside, a.mT, alpha=-1)
     if heads == 1:
-        return Descent(outside.mT @ beta.mT, inside.mT, slope, torch.linalg.vector_norm(slope, dim=(1, 2)))
+        return Descent((beta * outside).mT, inside.mT, slope, torch.linalg.vector_norm(slope, dim=(1, 2)))
     usage = torch.baddbmm(torch.eye(factors, dtype=a.dtype, device=a.device), beta, beta.mT, beta=_DAMPING * heads)
-    for_a = outside.mT @ torch.linalg.solve_ex(usage, beta).result.mT
+    for_a = (torch.linalg.solve_ex(usage, beta).result @ outside).mT
     change = torch.baddbmm(inside @ a.mT, beta.mT, for_a.mT)
     return Descent(for_a, inside.mT, change, (heads * (slope * change).sum((1, 2))).abs().sqrt())

@@ -18,6 +18,11 @@ class Moments(NamedTuple):
     pullback: Callable[[Tensor, Tensor], Tensor]
 
 
+def members(values: Tensor, models: Tensor) -> Tensor:
+    """Some members of a batch. Data with a batch of one are shared by all the models."""
+    return values if len(values) == 1 else values[models]
+
+
 class Design(Protocol):
     """Turns weights (batch, heads, inputs) into each period's moments."""
 
@@ -53,4 +58,4 @@ class GramDesign:
         return self.cross * size.rsqrt().nan_to_num(posinf=0.0)
 
     def select(self, models: Tensor) -> "GramDesign":
-        return GramDesign(self.gram[models], self.cross[models])
+        return GramDesign(members(self.gram, models), members(self.cross, models))

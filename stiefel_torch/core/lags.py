@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stiefel_torch.core.design import Moments
+from stiefel_torch.core.design import Moments, members
 from stiefel_torch.core.device import working_set
 
 
@@ -28,16 +28,17 @@ class LagDesign:
     depth: int
 
     @classmethod
-    def build(cls, inputs: Tensor, targets: Tensor, mask: Tensor | None = None) -> Self:
+    def build(cls, inputs: Tensor, targets: Tensor, mask: Tensor | None = None, sharing: int = 1) -> Self:
         """`inputs` is (batch, stocks, days); `targets` and `mask` are (batch, heads, stocks, days - depth).
 
         No value may be NaN. A false `mask` leaves a stock out of that day's energy, and its target must be zero.
+        `sharing` is the number of models that will use a batch of one.
         """
         batch, heads, stocks, predicted = targets.shape
         days = inputs.shape[-1]
         depth, length = days - predicted, fft_length(days - 1)
         margins = (depth - 1, length - days + 1)
-        step = max(4, working_set(inputs.device) // (batch * heads * length))
+        step = max(4, working_set(inputs.device) // (sharing * batch * heads * length))
         blocks, power = [], inputs.new_zeros(batch, 1, length)
         for start in range(0, stocks, step):
             rows = slice(start, start + step)
@@ -74,10 +75,10 @@ class LagDesign:
 
     def select(self, models: Tensor) -> "LagDesign":
         blocks = [
-            _Block(spectrum[models], targets[models], None if mask is None else mask[models])
+            _Block(members(spectrum, models), members(targets, models), None if mask is None else members(mask, models))
             for spectrum, targets, mask in self.blocks
         ]
-        return replace(self, blocks=blocks, lag_energy=self.lag_energy[models])
+        return replace(self, blocks=blocks, lag_energy=members(self.lag_energy, models))
 
     def _lags(self, spectra: list[Tensor]) -> Tensor:
         total = sum(spectra[1:], spectra[0]).conj_physical_()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from stiefel_torch.core.design import Design
+from stiefel_torch.core.design import Design, members
 
 
 class Prior(NamedTuple):
@@ -49,7 +49,7 @@ class MeanCosineLoss:
             length = torch.linalg.vector_norm(weights, dim=-1, keepdim=True)
             size = torch.linalg.vector_norm(coordinates, dim=-1, keepdim=True)
             # The numerator grows in proportion to v, so it is its own gradient's inner product with v.
-            rise = (slope * length + weights * (loss / length)) @ self.prior.basis + share * self.prior.pull
+            rise = (slope * length + weights * (loss / length)) @ self.prior.basis.squeeze(0) + share * self.prior.pull
             direction = coordinates / size
             loss = (rise * direction).sum(-1, keepdim=True)
             slope = (rise - loss * direction) / size
@@ -57,7 +57,7 @@ class MeanCosineLoss:
 
     def weights(self, coordinates: Tensor) -> Tensor:
         """The weights on the design's inputs; without a prior, the coordinates themselves."""
-        return coordinates if self.prior is None else coordinates @ self.prior.basis.mT
+        return coordinates if self.prior is None else coordinates @ self.prior.basis.squeeze(0).mT
 
     def start(self) -> Tensor:
         """The coordinates that would be best if the inputs were white."""
@@ -66,7 +66,7 @@ class MeanCosineLoss:
 
     def select(self, models: Tensor) -> "MeanCosineLoss":
         """The loss of the given members of the batch."""
-        prior = None if self.prior is None else Prior(self.prior.basis[models], self.prior.pull[models])
+        prior = None if self.prior is None else Prior(*(members(each, models) for each in self.prior))
         return MeanCosineLoss(self.design.select(models), self.scale[models], prior)
 
 

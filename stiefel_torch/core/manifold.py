@@ -24,7 +24,7 @@ class CholeskyStiefel(geoopt.EuclideanStiefel):
 
     def proju(self, x: Tensor, u: Tensor) -> Tensor:
         overlap = x.mT @ u
-        return torch.sub(u, x @ (overlap + overlap.mT), alpha=0.5)
+        return torch.sub(u, ((overlap + overlap.mT) @ x.mT).mT, alpha=0.5)
 
     egrad2rgrad = proju
 

@@ -18,7 +18,7 @@ class FactorModel(nn.Module):
 
     def __init__(self, a: Tensor, beta: Tensor) -> None:
         super().__init__()
-        self.A = ManifoldParameter(a, manifold=_STIEFEL)
+        self.A = ManifoldParameter(a.mT.contiguous().mT, manifold=_STIEFEL)  # by column, its products are twice as fast
         self.beta = nn.Parameter(beta)
 
     @classmethod
@@ -29,13 +29,13 @@ class FactorModel(nn.Module):
         generator = torch.Generator().manual_seed(seed)
         a = torch.linalg.qr(torch.randn(1, inputs, factors, generator=generator, dtype=dtype)).Q
         beta = torch.randn(1, factors, heads, generator=generator, dtype=dtype)
-        return cls(a.contiguous(), unit(beta, dim=-2))
+        return cls(a, unit(beta, dim=-2))
 
     @classmethod
     def nearest(cls, weights: Tensor, factors: int) -> Self:
         """The models of rank `factors` that come closest to the directions of `weights` (batch, heads, inputs)."""
         a = leading_directions(unit(weights), factors)
-        return cls(a.contiguous(), unit(a.mT @ weights.mT, dim=-2))
+        return cls(a, unit(a.mT @ weights.mT, dim=-2))
 
     def forward(self) -> Tensor:
         """Each head's weights A·beta: (batch, heads, inputs)."""

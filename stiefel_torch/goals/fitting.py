@@ -84,7 +84,7 @@ def fit_many(jobs: Sequence[Job], watch: Watcher | None = None) -> list[Fit | St
         problems: dict[int, Problem] = {}
         prepared: dict[Hashable, Problem] = {}
         for position in positions:
-            key = _preparation(jobs[position])
+            key = id(jobs[position].returns), preparation_of(jobs[position].settings)
             try:
                 if key not in prepared:
                     prepared[key] = prepare(jobs[position], device)
@@ -115,9 +115,23 @@ def prepare(job: Job, device: torch.device) -> Problem:
     return plain_problem(returns, task)
 
 
-def _preparation(job: Job) -> Hashable:
-    settings = job.settings
-    return id(job.returns), settings.model_dump_json(include={"goal", "market", "min_history", settings.goal})
+def shape_of(settings: ModelSettings) -> str:
+    """What models must have in common to train as one batch."""
+    return repr(
+        (
+            settings.depth,
+            settings.factors,
+            settings.horizons,
+            settings.device,
+            settings.dtype,
+            settings.training.adam_betas,
+        )
+    )
+
+
+def preparation_of(settings: ModelSettings) -> str:
+    """What models of one shape must also have in common to share their prepared data."""
+    return settings.model_dump_json(include={"goal", "market", "min_history", settings.goal})
 
 
 def _prior_shape(problem: Problem) -> Hashable:
@@ -127,9 +141,8 @@ def _prior_shape(problem: Problem) -> Hashable:
 def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[int], torch.device]]:
     """Positions of jobs that can share tensors and an optimiser, in chunks that suit the device."""
     groups: dict[Hashable, list[int]] = {}
-    for position, (returns, each, _) in enumerate(jobs):
-        shape = (returns.shape[1], each.depth, each.factors, *each.horizons)
-        groups.setdefault((shape, each.device, each.dtype, *each.training.adam_betas), []).append(position)
+    for position, job in enumerate(jobs):
+        groups.setdefault((job.returns.shape[1], shape_of(job.settings)), []).append(position)
     for positions in groups.values():
         settings = jobs[positions[0]].settings
         values = max(1, *(jobs[position].returns.numel() for position in positions)) * len(settings.horizons)
@@ -171,7 +184,11 @@ def _start(jobs: list[Job], loss: MeanCosineLoss) -> Tensor:
     for position, job in enumerate(jobs):
         if job.start is not None:
             filters = job.start.to(start)
-            start[position] = filters if loss.prior is None else filters @ loss.prior.basis[position].pinverse(1e-4).T
+            start[position] = (
+                filters
+                if loss.prior is None
+                else filters @ loss.prior.basis.expand(len(jobs), -1, -1)[position].pinverse(1e-4).T
+            )
         elif job.settings.training.init == "random":
             start[position] = torch.randn(start.shape[1:], generator=torch.Generator().manual_seed(job.settings.seed))
     return start

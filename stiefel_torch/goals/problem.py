@@ -38,6 +38,8 @@ def plain_problem(returns: Tensor, task: Task) -> Problem:
 
 def batch_loss(problems: Sequence[Problem]) -> MeanCosineLoss:
     """One loss for problems of the same days, horizons and prior shape. Absent stocks pad the smaller panels."""
+    sharing = len(problems) if all(problem is problems[0] for problem in problems) else 1
+    problems = problems[::sharing]
     stocks = max(len(problem.inputs) for problem in problems)
 
     def stack(parts: list[Tensor]) -> Tensor:
@@ -51,5 +53,5 @@ def batch_loss(problems: Sequence[Problem]) -> MeanCosineLoss:
     if priors := [problem.prior for problem in problems if problem.prior is not None]:
         prior = Prior(torch.stack([each.basis for each in priors]), torch.stack([each.pull for each in priors]))
     days = ((targets.amax(2) != 0) | (targets.amin(2) != 0)).sum(-1)
-    design = LagDesign.build(stack([problem.inputs for problem in problems]), targets, mask)
-    return MeanCosineLoss(design, days.to(targets.dtype).reciprocal(), prior)
+    design = LagDesign.build(stack([problem.inputs for problem in problems]), targets, mask, sharing)
+    return MeanCosineLoss(design, days.to(targets.dtype).reciprocal().repeat(sharing, 1), prior)

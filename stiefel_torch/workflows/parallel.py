@@ -5,7 +5,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 POOL_FROM_SECONDS = 15.0  # of work left; each new process spends seconds on imports
 CONNECT_SECONDS = 5
+_MOST_THREADS = 4  # more would mostly wait for the interpreter lock
 
 _one_at_a_time = threading.Lock()  # a Dask worker may have several threads, but seeds and thread limits are global
 _received: list[Any] = []
@@ -31,25 +32,31 @@ def run_tasks(
     tasks: Sequence[Task],
     scheduler: str | None = None,
     in_process: bool = False,
+    thread_safe: bool = False,
 ) -> Iterator[tuple[Task, Result]]:
     """Yield each task with `function(shared, task)`, as they finish. `shared` goes to each worker once.
 
     A task runs on one thread wherever it runs, so cores are not oversubscribed and results do not depend on the place.
-    `in_process` keeps local work in this process, which suits one GPU.
+    `in_process` keeps local work in this process, which suits one GPU. A `thread_safe` function starts on
+    several threads of this process, which cost nothing to start.
     """
     if scheduler is not None:
         yield from _on_cluster(function, shared, tasks, scheduler)
         return
     from joblib import cpu_count
 
-    began = time.monotonic()
-    for done, task in enumerate(tasks):
-        workers = min(cpu_count(only_physical_cores=True), len(tasks) - done)
+    cores, began = cpu_count(only_physical_cores=True), time.monotonic()
+    width = min(cores, _MOST_THREADS) if thread_safe else 1
+    for done in range(0, len(tasks), width):
+        workers = min(cores, len(tasks) - done)
         left = (time.monotonic() - began) / max(done, 1) * (len(tasks) - done)
-        if not in_process and workers > 1 and left >= POOL_FROM_SECONDS:
+        if not in_process and workers > width and left >= POOL_FROM_SECONDS:
             yield from _on_cores(function, shared, tasks[done:], workers)
             return
-        yield task, _call(function, shared, task)
+        wave = tasks[done : done + width]
+        with _one_thread_each(), ThreadPoolExecutor(width) as threads:
+            results = list((threads.map if len(wave) > 1 else map)(partial(function, shared), wave))
+        yield from zip(wave, results, strict=True)
 
 
 def check_scheduler(scheduler: str | None) -> None:
@@ -59,12 +66,18 @@ def check_scheduler(scheduler: str | None) -> None:
             pass
 
 
-def _call(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+@contextmanager
+def _one_thread_each() -> Iterator[None]:
     with _one_at_a_time, ExitStack() as restore:
         if torch := sys.modules.get("torch"):
             restore.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         restore.enter_context(threadpool_limits(1))
+        yield
+
+
+def _call(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
+    with _one_thread_each():
         return function(shared, task)
 
 

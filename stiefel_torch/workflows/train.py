@@ -152,7 +152,8 @@ def _fit(session: Session, protocol: Protocol, curve: Curve | None) -> list[Fit]
         if curve is not None:
             curve.watch([len(fits) + position for position in positions], progress)
 
-    at_once = max(1, _VALUES_AT_ONCE // session.returns.numel())
+    # Walk-forward refits go one by one, so that not even a batch's rounding depends on later data.
+    at_once = 1 if protocol.name == LATER_DATES else max(1, _VALUES_AT_ONCE // session.returns.numel())
     while len(fits) < count:
         cuts = protocol.splits[len(fits) : len(fits) + at_once]
         for result in fit_many([Job(split.training(session.returns), config, start) for split in cuts], watch):

@@ -19,7 +19,7 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.evaluation import splits
 from stiefel_torch.evaluation.scoring import finite_mean
 from stiefel_torch.evaluation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split
-from stiefel_torch.goals.fitting import Job, fit_many
+from stiefel_torch.goals.fitting import Job, fit_many, preparation_of, shape_of
 from stiefel_torch.tracking.board import Board
 from stiefel_torch.tracking.folder import CONFIG, RunFolder, claim, to_json, to_toml
 from stiefel_torch.tracking.storage import table_hash
@@ -72,9 +72,12 @@ def run_trials(
     devices = {trial.config.device for trial in trials if trial.config is not None}
     on_gpu = any(choose_device(name, arena.returns.size * len(trials)).type == "cuda" for name in devices)
     size = min(max(1, _VALUES_IN_A_TASK // arena.returns.size), _TRIALS_IN_A_TASK) * (_GPU_FACTOR if on_gpu else 1)
+    trials = sorted(
+        trials, key=lambda each: (shape_of(each.config), preparation_of(each.config)) if each.config else ()
+    )
     chunks = [trials[first : first + size] for first in range(0, len(trials), size)]
     chunks = [left for chunk in chunks if (left := [each for each in chunk if each.number not in finished])]
-    for _, results in run_tasks(score_trials, arena, chunks, scheduler, in_process=on_gpu):
+    for _, results in run_tasks(score_trials, arena, chunks, scheduler, in_process=on_gpu, thread_safe=not on_gpu):
         yield results
 
 

@@ -53,9 +53,12 @@ def test_training_reaches_the_optimum_that_scipy_finds(training):
     assert orthonormality_error(result.factors.a) < 1e-14
 
 
-def test_a_model_in_a_batch_ends_where_it_would_alone():
+@pytest.mark.parametrize("goal", ["in_sample", "forecast"])
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_model_in_a_batch_ends_where_it_would_alone(goal, shared):
+    panels = [dense.noise(6 + seed, 80, seed, 0.05 * (seed % 2)) for seed in range(4)]
     jobs = [
-        Job(dense.noise(6 + seed, 80, seed, 0.05 * (seed % 2)), settings(training, dtype="float64"))
+        Job(panels[1 if shared else seed], settings(training, goal=goal, dtype="float64"))
         for seed, training in enumerate([{}, {"steps": 2}, {"learning_rate": 0.05}, {"schedule": "cosine", "steps": 9}])
     ]
     batches = set()

@@ -60,19 +60,20 @@ def test_a_trials_score_equals_a_fit_by_hand(stiefel, small_file):
 
 def test_an_interrupted_sweep_resumes_to_the_same_result(stiefel, small_file, monkeypatch):
     monkeypatch.setattr(scoring, "_VALUES_IN_A_TASK", 1)
+    monkeypatch.setattr("stiefel_torch.workflows.parallel._MOST_THREADS", 1)
     arguments, scored, real = ("sweep", "--data", small_file, "--out"), [], scoring.score_trials
     stiefel(*arguments, "whole", **SMALL, **SPACE)
 
     def flaky(arena, trials):
         scored.append(trials[0].number)
-        if len(scored) == 4:
+        if scored.count(3) == 1 and trials[0].number == 3:
             raise StiefelError("stopped")
         return real(arena, trials)
 
     monkeypatch.setattr(scoring, "score_trials", flaky)
     stiefel(*arguments, "parts", fails=True, **SMALL, **SPACE)
     stiefel(*arguments, "parts", **SMALL, **SPACE)
-    assert scored == [0, 1, 2, 3, 3, 4, 5]
+    assert sorted(scored) == [0, 1, 2, 3, 3, 4, 5]
     assert metrics("parts") == metrics("whole")
 
 

@@ -146,7 +146,7 @@ def test_tensorboard_events(stiefel, small_file, goal, held_out):
         {"validation__gap": 3},
         {"baseline__draws": 1},
         {"baseline__ridge": 100.0},
-        {"market": "none"},
+        {"market": "mean"},
         {"market": "beta"},
         {"seed": 5},
         {"dtype": "float64"},
