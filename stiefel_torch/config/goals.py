@@ -53,5 +53,5 @@ class ForecastSettings(GoalSettings):
         1.0, ge=0, le=1, description="How far shared components of the target are cut: 1 is to the noise edge."
     )
     half_life: Literal["auto", "off"] | Annotated[float, Field(ge=1)] = Field(
-        "auto", description="The age, in periods, at which a day counts half; `auto` is a third of the days predicted."
+        "auto", description="The age at which a day counts half; `auto` is a quarter of the days, and at least 250."
     )

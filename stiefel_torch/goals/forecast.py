@@ -12,8 +12,10 @@ from stiefel_torch.goals.posterior import posterior
 from stiefel_torch.goals.problem import Problem, plain_problem
 from stiefel_torch.goals.scaling import lengths, reciprocal, soft_clip, standardise
 
-_HALF_LIVES = 3  # in the days predicted, under `auto`
-_LEAST_GAIN = 0.02  # keeps every filter within reach, and weighs all lags fairly when horizons must share factors
+_HALF_LIVES, _LEAST_HALF_LIFE = 4, 250  # `auto` fits this many into the days predicted, unless they would be shorter
+# Every lag keeps a little gain: the optimiser can then reach any filter, and horizons that must share factors are
+# compared fairly at all lags. It is that of a white prior with this variance, up to a limit.
+_WHITE_VARIANCE, _MOST_WHITE_GAIN = 5e-7, 0.02
 
 
 def prepare(returns: Tensor, task: Task, settings: ForecastSettings) -> Problem:
@@ -30,8 +32,9 @@ def prepare(returns: Tensor, task: Task, settings: ForecastSettings) -> Problem:
         evidence.correlation[:depth] if horizon == 1 else lag_evidence(problem.inputs, targets).correlation
         for horizon, targets in zip(task.horizons, problem.targets, strict=True)
     ]
+    white_gain = min(_WHITE_VARIANCE / evidence.noise, _MOST_WHITE_GAIN)
+    basis = torch.linalg.cholesky(gain[:depth, :depth] + white_gain * torch.eye(depth))
     # On white inputs the optimum is basis · (basisᵀ · measured + pull), and this pull makes it the posterior mean.
-    basis = torch.linalg.cholesky(gain[:depth, :depth] + _LEAST_GAIN * torch.eye(depth))
     wanted = torch.linalg.solve_triangular(basis.T, over_horizons(mean, task), upper=True, left=False)
     pull = wanted - torch.stack(measured) @ basis
     return problem._replace(prior=Prior(basis.to(returns), pull.to(returns)))
@@ -65,6 +68,8 @@ def _recency(counted: Tensor, half_life: float | str) -> Tensor:
     days = int(counted.sum())
     if half_life == "off" or not days:
         return counted
+    if isinstance(half_life, str):
+        half_life = max(days / _HALF_LIVES, _LEAST_HALF_LIFE)
     age = days - counted.cumsum(0)
-    weights = 0.5 ** (age / (days / _HALF_LIVES if isinstance(half_life, str) else half_life)) * counted
+    weights = 0.5 ** (age / half_life) * counted
     return weights * (days / weights.sum())
