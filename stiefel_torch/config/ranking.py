@@ -103,7 +103,7 @@ class RankConfig(Section):
     """A backtest of ranking methods on one table."""
 
     methods: list[MethodName] = Field(
-        ["stiefel", "ridge", "forest", "subset_bayes", "stepwise_ridge"], min_length=1, description="What to compare."
+        ["stiefel", "ridge", "forest", "subset_bayes", "stable_svr"], min_length=1, description="What to compare."
     )
     protocol: Literal["strict", "same_period"] = Field(
         "strict", description="`same_period` lets the predicted period's training rows guide, so it is no forecast."

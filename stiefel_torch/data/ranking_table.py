@@ -150,13 +150,22 @@ def _by_month(features: list[str]) -> tuple[list[str], int]:
     return (grid, months) if set(grid) == set(features) else (features, 1)
 
 
+def _numbers(columns: pd.DataFrame, data: DataSettings) -> pd.DataFrame:
+    """True and false count as one and zero."""
+    flags = {}
+    for name, column in columns.select_dtypes(exclude="number").items():
+        words = column.astype("string").str.lower()
+        flags[name] = column.astype(object).mask(words.isin(["true"]), "1").mask(words.isin(["false"]), "0")
+    return parse_numbers(columns.assign(**flags), data)
+
+
 def _finite(columns: pd.DataFrame, data: DataSettings, dtype: type) -> np.ndarray:
-    values = parse_numbers(columns, data)
+    values = _numbers(columns, data)
     return np.ascontiguousarray(values.where(values.abs() <= np.finfo(np.float32).max).to_numpy(dtype))
 
 
 def _test_rows(column: pd.DataFrame, data: DataSettings) -> np.ndarray:
-    flags = parse_numbers(column, data).iloc[:, 0]
+    flags = _numbers(column, data).iloc[:, 0]
     if not (valid := flags.isin((0, 1))).all():
         raise StiefelError(f"column {flags.name!r} (table.split) must be 0 or 1, not {flags[~valid].iloc[0]}")
     return (flags == 0).to_numpy()

@@ -75,6 +75,13 @@ def test_periods_and_ids_may_be_in_the_index():
     assert (table.periods[1].name, table.periods[1].ids.tolist()) == ("2010Q2", ["T0", "T1", "T2"])
 
 
+def test_true_and_false_are_one_and_zero():
+    frame = small_table().astype({"Train": bool}).assign(X1_1="TRUE")
+    first = read(frame).periods[0]
+    np.testing.assert_array_equal(first.test, ~frame["Train"][:60])
+    assert (first.stocks.values[:, 0] == 1).all()
+
+
 def test_a_pattern_never_takes_a_label():
     assert set(read(small_table(), features=["*"]).features) == set(small_table().filter(like="X").columns)
 
