@@ -10,6 +10,7 @@ _THIN_SHARE = 1 / 8
 _STALE_SHARE = 1 / 4
 _EXCHANGE_SHARE = 1 / 5
 _LONGEST_CLOSURE_DAYS = 12
+_BLOCK_STOCKS = 32
 _PERIODS = (("weekly", 52), ("fortnightly", 26), ("monthly", 12), ("quarterly", 4), ("half-yearly", 2), ("yearly", 1))
 
 
@@ -39,6 +40,11 @@ def days_between(dates: pd.Index) -> np.ndarray:
     return np.ones(max(len(dates) - 1, 0))
 
 
+def count_rows(flags: np.ndarray) -> np.ndarray:
+    """How many flags of each row are set; several times as fast as `count_nonzero` along an axis."""
+    return np.einsum("ij->i", flags.view(np.uint8), dtype=np.int32)
+
+
 def thin_rows(counts: np.ndarray) -> np.ndarray:
     """Rows on which under an eighth of the usual number of stocks is quoted."""
     return counts < _THIN_SHARE * _usual(counts, first=0)
@@ -46,28 +52,31 @@ def thin_rows(counts: np.ndarray) -> np.ndarray:
 
 def stale_rows(prices: np.ndarray, quoted: np.ndarray, dates: pd.Index) -> np.ndarray:
     """Days on which under a quarter of the usual share of prices moves, and three or more stocks fewer than usual."""
-    compared = np.count_nonzero(quoted[1:] & quoted[:-1], axis=1)
-    moved = compared - np.count_nonzero(prices[1:] == prices[:-1], axis=1)
+    compared = count_rows(quoted[1:] & quoted[:-1])
+    moved = compared - count_rows(prices[1:] == prices[:-1])
     expected = compared * _usual(moved / np.maximum(compared, 1), first=1)
     is_stale = (moved < _STALE_SHARE * expected) & (expected - moved >= 3)
-    speaks_for_row = 2 * compared >= np.count_nonzero(quoted[1:], axis=1)
+    speaks_for_row = 2 * compared >= count_rows(quoted[1:])
     return np.r_[False, is_stale & speaks_for_row & (days_between(dates) >= 1)]
 
 
 def price_returns(
     prices: np.ndarray, dates: pd.Index, stocks: pd.Index, max_gap: int, set_aside: Counter[str]
 ) -> np.ndarray:
-    """p[t] / p[t - 1] - 1, of shape (dates - 1, stocks). A return spans an exchange's holiday, but not a gap."""
-    with np.errstate(over="ignore"):
-        returns = prices[1:] / prices[:-1]
-    returns -= 1
+    """p[t] / p[t - 1] - 1, written over `prices[1:]`. A return spans an exchange's holiday, but not a gap."""
     quoted = ~np.isnan(prices)
     stock, last, row = _gaps(quoted)
     elapsed = np.r_[0, np.cumsum(days_between(dates))]
     is_short = (elapsed[row] - elapsed[last] <= _LONGEST_CLOSURE_DAYS) & (row - last > 1)
     spanned = (is_short & _closed_together(quoted, stocks, stock, last, row)) | (row - last - 1 <= max_gap)
     stock, last, row = stock[spanned], last[spanned], row[spanned]
-    returns[row - 1, stock] = prices[row, stock] / prices[last, stock] - 1
+    returns = prices[1:]
+    with np.errstate(over="ignore"):
+        resumed = prices[row, stock] / prices[last, stock] - 1
+        for first in range(0, prices.shape[1], _BLOCK_STOCKS):
+            block = prices[:, first : first + _BLOCK_STOCKS]
+            np.subtract(block[1:] / block[:-1], 1, out=block[1:])
+    returns[row - 1, stock] = resumed
     set_aside["returns across a gap"] += int((~spanned).sum())
 
     steps = days_between(dates)

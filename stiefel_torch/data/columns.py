@@ -1,15 +1,13 @@
 """Which of a table's columns holds the dates, the tickers and the values."""
 
-import re
-
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data import names
+from stiefel_torch.data.cells import as_codes, as_text, matches
 from stiefel_torch.data.dates import DATE_PATTERN, LABEL_PATTERN
-from stiefel_torch.data.numbers import matches
-from stiefel_torch.data.table import Table, as_text
+from stiefel_torch.data.table import Table
 from stiefel_torch.errors import StiefelError
 
 _OUTER_COLUMNS = 16
@@ -54,12 +52,12 @@ def stock_column(table: Table, date: int, settings: DataSettings) -> int | None:
     if not (named or words or settings.layout == "long"):
         return None
     dates = table.columns[date]
-    repeats = time_column(table, date) is None and pc.count_distinct(dates).as_py() <= 0.75 * len(dates)
+    repeats = time_column(table, date) is None and _distinct(dates) <= 0.75 * len(dates)
     has_values = names.best(table.names, names.VALUE) is not None or len(table.names) == 3
     is_long = repeats or settings.layout == "long"
     named = [at for at in named if is_long or (has_values and at in words)]
     # A column called `id` may number the rows.
-    named = [at for at in named if not is_long or pc.count_distinct(table.columns[at]).as_py() < len(dates)] or named
+    named = [at for at in named if not is_long or _distinct(table.columns[at]) < len(dates)] or named
     if named:
         return _best(table, named, names.STOCK)
     if is_long and len(words) == 1:
@@ -100,7 +98,7 @@ def day_positions(labels: list[str], settings: DataSettings) -> list[int]:
     """Which of a header's names are dates; or, if none is, which are whole numbers."""
     patterns = [r"\d"] if "%" in settings.date_format else [DATE_PATTERN, LABEL_PATTERN]
     for pattern in patterns:
-        if found := [position for position, label in enumerate(labels) if re.search(pattern, label, re.IGNORECASE)]:
+        if found := np.flatnonzero(matches(pa.array(labels), pattern)).tolist():
             return found
     return []
 
@@ -108,6 +106,10 @@ def day_positions(labels: list[str], settings: DataSettings) -> list[int]:
 def holds_labels(column: pa.ChunkedArray) -> bool:
     """Whether most cells are whole numbers."""
     return bool(matches(as_text(column[:1000]), LABEL_PATTERN).mean() > 0.9)
+
+
+def _distinct(column: pa.ChunkedArray) -> int:
+    return len(as_codes(column).chunk(0).dictionary)
 
 
 def _outer(table: Table) -> list[int]:

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.cells import as_codes, to_arrow
 from stiefel_torch.data.names import plain
-from stiefel_torch.data.numbers import to_arrow
 from stiefel_torch.errors import StiefelError
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -37,9 +37,7 @@ def parse_dates(labels: pd.Series | pd.Index, settings: DataSettings) -> pd.Inde
 
 def encode_dates(column: pa.ChunkedArray, name: str, settings: DataSettings) -> tuple[pd.Index, np.ndarray]:
     """The date of each distinct label, and each cell's position among those. `name` is the column's own."""
-    encoded = pc.dictionary_encode(column.cast(pa.string())).combine_chunks()
-    if encoded.null_count:
-        raise NotDatesError(f"a date is missing in column {name!r}")
+    encoded = as_codes(column).chunk(0)
     labels = pc.utf8_normalize(encoded.dictionary, "NFKC").to_pandas().str.strip()
     return _parse(labels, plain(name), settings.date_format), encoded.indices.to_numpy()
 
@@ -154,7 +152,7 @@ def _only_order(dates: dict[str, pd.Series], cells: pd.Series, *, is_dotted: boo
 
 
 def _on_one_clock(local: pd.Index, cells: pd.Series) -> pd.Index:
-    """Intraday bars whose offsets differ within a day, put on the earliest bar's clock so that they keep their order."""
+    """Intraday bars whose offsets differ within a day, put on the earliest bar's clock to keep their order."""
     zone = cells.str.extract(_ZONE)
     minutes = zone[2].astype(float).fillna(0) * 60 + zone[3].astype(float).fillna(0)
     offset = pd.to_timedelta(minutes.where(zone[1] != "-", -minutes).to_numpy(), unit="min").as_unit("us")

@@ -20,7 +20,7 @@ from stiefel_torch.errors import StiefelError
 # A file of semicolons may be full of decimal commas, so the comma loses a tie.
 _SEPARATORS = "\t;|,"
 _HEAD_CHARACTERS = 1 << 18
-_BLOCK_CHARACTERS = 1 << 25
+_BLOCK_CHARACTERS = 1 << 24
 _HEAD_LINES = 200
 _NOT_TEXT = "not CSV, Parquet or Excel, or not {} text; for text, set data.encoding, such as cp1252 or utf-16"
 
@@ -29,14 +29,15 @@ def read_grid(path: Path, settings: DataSettings) -> Grid:
     """Every row of the file, with cells as they are written."""
     try:
         with get_handle(path, "r", encoding=settings.encoding, compression="infer") as opened:
-            return _read(opened.handle, 0 if opened.compression["method"] else path.stat().st_size, settings)
+            return parse_text(opened.handle, 0 if opened.compression["method"] else path.stat().st_size, settings)[0]
     except UnicodeError:
         raise StiefelError(_NOT_TEXT.format(settings.encoding)) from None
     except LookupError:
         raise StiefelError(f"data.encoding cannot be {settings.encoding!r}: there is no such encoding") from None
 
 
-def _read(stream: IO[str], size: int, settings: DataSettings) -> Grid:
+def parse_text(stream: IO[str], size: int, settings: DataSettings) -> tuple[Grid, str]:
+    """The cells of a text and their separator. Its `size` in bytes, 0 if unknown, lets a huge one fail early."""
     head = _whole_rows(stream, _HEAD_CHARACTERS).removeprefix("\N{BYTE ORDER MARK}")
     if "\0" in head:
         raise StiefelError(_NOT_TEXT.format(settings.encoding))
@@ -55,8 +56,8 @@ def _read(stream: IO[str], size: int, settings: DataSettings) -> Grid:
         widths.append(width)
         check_table_size(sum(map(len, widths)), max(part.num_columns for part in parts), settings)
     if not parts:
-        return Grid(pa.table({}), np.zeros(0, int))
-    return Grid(pa.concat_tables(parts, promote_options="default"), np.concatenate(widths))
+        return Grid(pa.table({}), np.zeros(0, int)), separator
+    return Grid(pa.concat_tables(parts, promote_options="default"), np.concatenate(widths)), separator
 
 
 def _blocks(stream: IO[str], block: str) -> Iterator[str]:
@@ -68,7 +69,8 @@ def _blocks(stream: IO[str], block: str) -> Iterator[str]:
 def _whole_rows(stream: IO[str], characters: int) -> str:
     """About that many characters, ending with a row: a line end inside quotes does not end one."""
     block = stream.read(characters) + stream.readline(_BLOCK_CHARACTERS)
-    quotes, more = block.count('"') if '"' in block else 0, []
+    quotes = block.count('"') if '"' in block else 0
+    more: list[str] = []
     while quotes % 2 and len(more) < _HEAD_LINES:
         more.append(stream.readline(_HEAD_CHARACTERS))
         quotes += more[-1].count('"')

@@ -12,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.cells import as_text, is_numeric, matches
+from stiefel_torch.data.clean_csv import read_clean_csv
 from stiefel_torch.data.delimited import read_grid
 from stiefel_torch.data.headers import find_tables
 from stiefel_torch.data.limits import check_bytes, check_table_size
-from stiefel_torch.data.numbers import NotNumberError, NumberParser, cell_place, is_numeric, matches
-from stiefel_torch.data.table import EmptyTableError, Grid, Table, as_text, text_table
+from stiefel_torch.data.numbers import NotNumberError, NumberParser, cell_place
+from stiefel_torch.data.table import EmptyTableError, Grid, Table, text_table
 from stiefel_torch.errors import StiefelError
 
 PARQUET = (".parquet", ".pq", ".parq")
@@ -32,11 +34,11 @@ def read_table(path: str | Path, settings: DataSettings, *, text_columns: Collec
     matched whatever their letter case, stay text, and so do codes with leading zeros.
     """
     with naming(Path(path)):
-        table = load_table(Path(path), settings)
+        wanted = {name.casefold() for name in text_columns}
+        table = load_table(Path(path), settings, wanted)
         labels = [name or f"column {position + 1}" for position, name in enumerate(table.names)]
         if twice := [name for name, again in zip(labels, pd.Index(labels).duplicated(), strict=True) if again]:
             raise StiefelError(f"two columns are named {twice[0]!r}; rename or remove one")
-        wanted = {name.casefold() for name in text_columns}
         numeric = {
             position: column
             for position, column in enumerate(table.columns)
@@ -50,7 +52,7 @@ def read_table(path: str | Path, settings: DataSettings, *, text_columns: Collec
         return pd.DataFrame(columns)
 
 
-def load_table(path: Path, settings: DataSettings) -> Table:
+def load_table(path: Path, settings: DataSettings, text_columns: Collection[str] = ()) -> Table:
     """The file's only table, or the one that `data.table` picks."""
     if not path.is_file():
         raise StiefelError(
@@ -62,6 +64,8 @@ def load_table(path: Path, settings: DataSettings) -> Table:
     if path.suffix.lower() in PARQUET:
         with _reading("Parquet"):
             return _choose([(_read_parquet(path, settings), None)], settings)
+    if path.suffix.lower() in TEXT and (table := read_clean_csv(path, settings, text_columns)):
+        return table
     is_workbook = path.suffix.lower() in EXCEL
     with _reading("a workbook" if is_workbook else "CSV"):
         grids = _read_sheets(path, settings) if is_workbook else [read_grid(path, settings)]
@@ -161,10 +165,13 @@ def _read_sheets(path: Path, settings: DataSettings) -> list[Grid]:
     grids = []
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() in (".xlsx", ".xlsm", ".xls"))
             check_table_size(sheet.height, sheet.width, settings)
             if sheet.height:
                 rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+                    for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else []:
+                        row[left] = rows[top][left]  # a date merged down its stocks' rows
                 grids.append(Grid(text_table(rows, len(rows[0])), np.full(len(rows), len(rows[0])), name))
     return grids
 
@@ -202,7 +209,7 @@ def _safe_numbers(column: pa.ChunkedArray, parser: NumberParser, name: str, tabl
         values = parser.parse(column, cell_place(name, table.rows))
     except NotNumberError:
         return None
-    if is_numeric(column) or (values != np.round(values))[~np.isnan(values)].any():
+    if is_numeric(column) or (values > np.floor(values)).any():
         return values
     if matches(column, r"^\s*(0\d+|\d{16,})\s*$").any():
         return None

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
@@ -11,7 +10,7 @@ from stiefel_torch.data import columns, files
 from stiefel_torch.data.dates import encode_dates
 from stiefel_torch.data.layouts import Records, find_records
 from stiefel_torch.data.limits import check_table_size
-from stiefel_torch.data.quotes import Reading, from_records
+from stiefel_torch.data.quotes import Quotes, Reading, from_records
 from stiefel_torch.data.table import EmptyTableError
 from stiefel_torch.errors import StiefelError
 
@@ -26,8 +25,8 @@ def ticker_of(path: Path) -> str:
     return path.name.encode(errors="replace").decode()
 
 
-def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> pd.DataFrame:
-    """The numbers of every data file in `folder`. Dates are parsed together, so one file settles their order for all."""
+def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
+    """The numbers of every data file in `folder`. Dates are parsed together, so one file can settle their order."""
     with files.naming(folder):
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$", "_")))
     parts: list[Records] = []

@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data import names
+from stiefel_torch.data.cells import as_text, matches
 from stiefel_torch.data.dates import DATE_PATTERN, LABEL_PATTERN
-from stiefel_torch.data.numbers import matches
-from stiefel_torch.data.table import Grid, Kind, Table, as_text, cell_kind, usual_kind
+from stiefel_torch.data.table import Grid, Kind, Table, cell_kind, usual_kind
 from stiefel_torch.errors import StiefelError
 
 _HEAD_ROWS = 120
 _EDGE_COLUMNS = 24
 _HEADER_ROWS = 4
 _FOOTER_ROWS = 20
+_FRACTION = re.compile(r"-?[\d,.]*\d[.,]\d+(e0)?%?")
+_DATE_START = re.compile(r"\d+[-/.]\d")
 _TOTALS = {"total", "totals", "grandtotal", "sum", "average", "mean", "median", "count"}
 
 
@@ -36,7 +38,9 @@ class _Shape:
         fitting = sum(found == kind for found, kind in typed)
         if "date" in self.kinds:
             has_date = pairs[self.kinds.index("date")][0] == "date"
-            return fitting if has_date or (fitting >= 2 and fitting == len(typed)) or _starts_as_date(row) else 0
+            # A row with a mistyped date is still data, to be refused and not taken for a header.
+            has_values = fitting >= len(typed) - 1 and any(map(_FRACTION.fullmatch, row))
+            return fitting if has_date or has_values or _DATE_START.match(row[0]) else 0
         return fitting if 2 * fitting >= len(typed) and not _names_days(row) else 0
 
 
@@ -57,6 +61,11 @@ def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, Sti
         offset = start + length
 
 
+def is_total(label: str) -> bool:
+    """Whether a row with this label may sum up the rows above it."""
+    return names.plain(label) in _TOTALS
+
+
 def _rows(cells: pa.Table, rows: list[int] | np.ndarray, columns: list[int] | range) -> list[list[str]]:
     """A few neighbouring rows as stripped text."""
     if not len(rows):
@@ -64,7 +73,7 @@ def _rows(cells: pa.Table, rows: list[int] | np.ndarray, columns: list[int] | ra
     first = int(min(rows))
     part = cells.select(columns).slice(first, int(max(rows)) - first + 1)
     chunks = [chunk for column in part.columns for chunk in column.chunks]
-    flat = as_text(pa.chunked_array(chunks, pa.string())).to_pylist()
+    flat = as_text(pa.concat_arrays(chunks)).to_pylist()
     return [flat[row - first :: part.num_rows] for row in rows]
 
 
@@ -92,8 +101,12 @@ def _find_header(cells: pa.Table) -> tuple[_Shape, list[int], str] | None:
     if not typed:
         start = next(at for at, row in enumerate(head.values()) if _filled(row) >= max(2, width - 1))
 
-    above = order[max(0, start - _HEADER_ROWS) : start]
-    above = [at for at in above if above[-1] - at < len(above) and all(row in head for row in range(at, above[-1]))]
+    above: list[int] = []
+    for at in reversed(order[max(0, start - _HEADER_ROWS) : start]):
+        # Past an empty row there are titles and export details, unless the row is as wide as the table.
+        if above and above[0] - at > 1 and not _filled(head[at]) >= width > 2:
+            break
+        above.insert(0, at)
     full = [at for at in above if 2 * _filled(head[at]) >= width and any(head[at][1:])]
     if not full or not typed:
         above = full = [order[start]]
@@ -116,8 +129,8 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
 
     keys, probes = (as_text(body.column(column).take(doubtful)) for column in (key, probe))
     repeated = np.zeros(len(doubtful), bool)
-    for row in header:
-        repeated |= np.asarray(pc.and_(pc.equal(keys, row[key]), pc.equal(probes, row[probe])))
+    for labels in header:
+        repeated |= np.asarray(pc.and_(pc.equal(keys, labels[key]), pc.equal(probes, labels[probe])))
     length = body.num_rows
     after_break = (doubtful > 0) & (filled[doubtful - 1] < 2) & keep[doubtful]
     for at in np.flatnonzero(after_break & (repeated | ~matches(probes, r"^[^a-z/]*(e[+-]?\d+)?$"))):
@@ -201,11 +214,6 @@ def _filled(row: list[str]) -> int:
     return len(row) - row.count("")
 
 
-def _starts_as_date(row: list[str]) -> bool:
-    """A mistyped date is still a row of data, which must be refused and not taken for a header."""
-    return bool(re.match(r"\d+[-/.]\d", row[0]))
-
-
 def _names_days(row: list[str]) -> bool:
     """Whether this is a header of whole numbers, such as the challenge's `stocksID,0,1,2`."""
     is_corner = not row[0] or names.plain(row[0]) in names.KNOWN
@@ -221,7 +229,7 @@ def _can_be_header(row: list[str], shape: _Shape) -> bool:
 def _is_footer(row: list[str], shape: _Shape) -> bool:
     """A row of totals, or one of words alone. `SUM` in capitals may be a ticker, unless it stands in for a date."""
     label = next((cell for cell in row if cell), "")
-    if names.plain(label) in _TOTALS:
+    if is_total(label):
         return not label.isupper() or "date" in shape.kinds or shape.kinds[0] == "number"
     is_typed = bool({"date", "number"} & set(shape.kinds))
     return is_typed and all(cell_kind(cell) == "word" for cell in row if cell) and _filled(row) < len(row)

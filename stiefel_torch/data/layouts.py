@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,11 @@ import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data import columns, names
+from stiefel_torch.data.cells import as_codes, as_text, matches
 from stiefel_torch.data.dates import encode_dates
-from stiefel_torch.data.numbers import NotNumberError, NumberParser, cell_place, matches
-from stiefel_torch.data.quotes import Reading, from_matrix, from_records
-from stiefel_torch.data.table import Table, as_text, cell_kind
+from stiefel_torch.data.numbers import NotNumberError, NumberParser, cell_place
+from stiefel_torch.data.quotes import Quotes, Reading, from_matrix, from_records
+from stiefel_torch.data.table import Table, cell_kind
 from stiefel_torch.errors import StiefelError
 
 _ROW_NUMBERS = ("", "index", "unnamed0", "level0", "row")
@@ -30,7 +30,7 @@ class Records:
     values: np.ndarray
 
 
-def arrange(table: Table, own_name: str, reading: Reading, settings: DataSettings) -> pd.DataFrame:
+def arrange(table: Table, own_name: str, reading: Reading, settings: DataSettings) -> Quotes:
     """The table's numbers, dates down and stocks across. `own_name` names the stock of a one-stock file."""
     reading.table = "" if settings.table is None else table.title
     reading.set_aside["rows of notes or totals"] += table.notes
@@ -82,7 +82,10 @@ def find_records(
     reading.layout = "one_stock" if stock is None else "long"
     reading.columns = list(dict.fromkeys([*reading.columns, name]))
     reading.has_percent_signs |= parser.saw_percent
-    stocks = pa.chunked_array([pa.repeat(own_name, len(values))]) if stock is None else _filled(table, stock, "ticker")
+    if stock is None:
+        stocks = as_codes(pa.chunked_array([pa.repeat(own_name, len(values))]))
+    else:
+        stocks = _filled(table, stock, "ticker")
     return Records(*_date_cells(table, date), stocks, values)
 
 
@@ -118,7 +121,7 @@ def _counts_steadily(column: pa.ChunkedArray) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def _stocks_down(table: Table, reading: Reading, settings: DataSettings) -> pd.DataFrame:
+def _stocks_down(table: Table, reading: Reading, settings: DataSettings) -> Quotes:
     if settings.column is not None:
         raise StiefelError(f"data.column cannot be {settings.column!r}: this table has one column for each date")
     days = columns.day_positions(table.names, settings)
@@ -134,7 +137,8 @@ def _stocks_down(table: Table, reading: Reading, settings: DataSettings) -> pd.D
         words = [position for position in others if table.kind(position) == "word"]
         stock = next(iter(words + others)) if named is None else others[named]
     for position in others:
-        if days[0] < position < days[-1] and position != stock and table.kind(position) == "number":
+        is_among_days = days[0] < position < days[-1] or not table.names[position].replace(" ", "").isalpha()
+        if is_among_days and position > stock and table.kind(position) == "number":
             raise StiefelError(f"{table.names[position]!r} in the header is not a date; correct it")
     reading.unused_columns = [table.names[position] for position in others if position != stock]
 
@@ -142,12 +146,10 @@ def _stocks_down(table: Table, reading: Reading, settings: DataSettings) -> pd.D
     is_challenge = names.plain(table.names[stock]) == "stocksid" and not isinstance(distinct, pd.DatetimeIndex)
     reading.layout = "challenge" if is_challenge else "stocks_down"
     values, _ = _numbers(table, days, reading, settings, skip_words=False)
-    return from_matrix(values, distinct[codes], _filled(table, stock, "ticker").to_pylist(), reading)
+    return from_matrix(values, distinct[codes], as_text(_filled(table, stock, "ticker")).to_pylist(), reading)
 
 
-def _dates_down(
-    table: Table, date: int, stocks: dict[int, str], reading: Reading, settings: DataSettings
-) -> pd.DataFrame:
+def _dates_down(table: Table, date: int, stocks: dict[int, str], reading: Reading, settings: DataSettings) -> Quotes:
     distinct, codes = encode_dates(*_date_cells(table, date), settings)
     for position, name in stocks.items():
         if not name and table.kind(position) == "number":
@@ -163,7 +165,8 @@ def _numbers(
 ) -> tuple[np.ndarray, list[int]]:
     """These columns as the rows of a matrix, and which were used: one without any number may be passed over."""
     parser = NumberParser([table.columns[position] for position in positions], settings)
-    values, used = np.empty((len(positions), len(table.rows))), []
+    values = np.empty((len(positions), len(table.rows)))
+    used: list[int] = []
     for position in positions:
         column = table.columns[position]
         try:
@@ -179,21 +182,28 @@ def _numbers(
 
 def _fields_by_stock(table: Table, date: int) -> dict[int, tuple[str, str]]:
     """Each column's field and ticker, if one header row names fields and another tickers, as yfinance's do."""
-    positions = [position for position in range(len(table.names)) if position != date]
-    rows = [row for row in table.header if any(row[position] for position in positions)]
+    if len(table.header) < 2:
+        return {}
+    edges = {0, len(table.names) - 1}
+    positions = [at for at in range(len(table.names)) if at != date and not (at in edges and table.kind(at) == "word")]
+    rows = [row for row in table.header if any(row[position] for position in positions)][-2:]
     if len(rows) < 2:
         return {}
-    # A workbook's merged cell is written once, at its left.
-    filled = [list(accumulate((row[at] for at in positions), lambda left, cell: cell or left)) for row in rows[-2:]]
+    filled = [_unmerged([row[position] for position in positions]) for row in rows]
     shares = [np.mean([names.plain(cell) in names.FIELD for cell in row]) for row in filled]
     which = int(np.argmax(shares))
     fields, stocks = filled[which], filled[1 - which]
-    is_labelled = names.plain(rows[-2:][1 - which][date]) in names.STOCK
+    is_labelled = names.plain(rows[1 - which][date]) in names.STOCK
     pairs = list(zip(fields, stocks, strict=True))
     is_crossed = len(set(fields)) < len(fields) and len(set(pairs)) == len(pairs) and all(stocks)
     if shares[which] < 0.5 or not (is_labelled or is_crossed):
         return {}
     return dict(zip(positions, pairs, strict=True))
+
+
+def _unmerged(row: list[str]) -> list[str]:
+    """A workbook's merged cell is written once, at its left: repeat it over the empty cells that follow."""
+    return pd.Series([cell or None for cell in row], dtype="string").ffill().fillna("").tolist()
 
 
 def _other_columns(table: Table, date: int) -> list[int]:
@@ -208,15 +218,16 @@ def _date_cells(table: Table, date: int) -> tuple[pa.ChunkedArray, str]:
     """The dates, joined with their times, and the name that says how to read numbered ones."""
     cells = _filled(table, date, "date")
     if (time := columns.time_column(table, date)) is not None:
-        days = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
+        days = pc.replace_substring_regex(as_text(cells), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
         days = pc.replace_substring_regex(days, r"[ T]00:00:00[.0]*$", "")
         times = pc.replace_substring_regex(as_text(table.columns[time]), r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3")
-        cells = pc.binary_join_element_wise(days, times, " ")
+        cells = as_codes(pc.binary_join_element_wise(days, times, " "))
     return cells, table.names[date]
 
 
 def _filled(table: Table, position: int, what: str) -> pa.ChunkedArray:
-    cells = as_text(table.columns[position])
-    if (row := pc.index(cells, "").as_py()) >= 0:
+    cells = as_codes(table.columns[position])
+    if "" in cells.chunk(0).dictionary.to_pylist():
+        row = pc.index(as_text(cells), "").as_py()
         raise StiefelError(f"row {table.rows[row]} has no {what}; fill it in, or remove the row")
     return cells

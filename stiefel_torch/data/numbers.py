@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.cells import is_numeric, matches, to_arrow
 from stiefel_torch.errors import StiefelError
 
 MISSING = (
@@ -89,27 +90,12 @@ def cell_place(name: str, rows: Sequence[int] | np.ndarray, word: str = "row") -
     return lambda position: f"{word} {rows[position]}, column {name!r}"
 
 
-def to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
-    """A pandas column as an Arrow one; mixed objects become text."""
-    if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
-        column = column.astype("string")
-    array = pa.array(column, from_pandas=True)
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
-
-
-def is_numeric(column: pa.ChunkedArray) -> bool:
-    """Whether the file itself stores the column as numbers."""
-    return pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)
-
-
-def matches(cells: pa.ChunkedArray | pa.Array, pattern: str, *, empty: bool = False) -> np.ndarray:
-    """Which cells hold `pattern`, whatever their letter case; an empty cell gives `empty`."""
-    found = pc.match_substring_regex(cells, f"(?i){pattern}")
-    return np.asarray(found.fill_null(empty))
+def _is_coded(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_dictionary(column.type)
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:
-    return column.cast(pa.float64(), safe=False).to_numpy()
+    return (column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)).to_numpy()
 
 
 def _try_floats(column: pa.ChunkedArray) -> np.ndarray | None:
@@ -122,18 +108,20 @@ def _try_floats(column: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def _undecorated(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells without spaces, currency or percent signs, and with `(5)` as `-5`."""
+    """Cells without spaces, currency or percent signs, and with `(5)` and `5-` as `-5`."""
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\N{MINUS SIGN}", "-")
     # A space within a number must group thousands: `12 5` stays as it is, and is refused.
     broken = pa.array(matches(cells, r"\d\s+\d{1,2}(\D|$)|\d\s+\d{4}"))
     cells = pc.if_else(broken, cells, pc.replace_substring_regex(cells, _DECORATION, ""))
-    return pc.replace_substring_regex(cells, r"^\((.*)\)$", r"-\1")
+    return pc.replace_substring_regex(cells, r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2")
 
 
 def _find_decimal(columns: Sequence[pa.ChunkedArray]) -> str:
     """The decimal mark, from the first column with a number that can be read in only one way."""
     texts = [column for column in columns if not is_numeric(column) and not pa.types.is_temporal(column.type)]
+    if any(column.type == pa.float64() for column in columns) and all(map(_is_coded, texts)):
+        return "point"  # as the shortcut for clean files has found
     doubtful, has_whole = None, False
     for column in [*(text[:_SAMPLE] for text in texts[:20]), *texts]:
         cells = _undecorated(pc.unique(column).cast(pa.string()))

@@ -45,12 +45,13 @@ class Summary:
         """The summary as `stiefel inspect` prints it."""
         cells = self.stocks * self.dates
         table = f", table {self.table!r}" if self.table else ""
+        layout = f" ({_LAYOUTS[self.layout]})" if self.layout in _LAYOUTS else ""
         origin = f" in the column {listing(self.columns)}" if self.columns else ""
         unused = f"; not used: {listing(self.unused_columns)}" if self.unused_columns else ""
         stocks = ", ".join(self.first_stocks) + (", ..." if self.stocks > len(self.first_stocks) else "")
         causes = "; ".join(f"{cause}: {count:,}" for cause, count in self.set_aside.items())
         lines = [
-            f"Source:    {self.source}{table} ({_LAYOUTS.get(self.layout, self.layout)})",
+            f"Source:    {self.source}{table}{layout}",
             f"Values:    {self.values.replace('_', ' ')}{origin}{unused}",
             f"Stocks:    {self.stocks:,} ({stocks})",
             f"Returns:   {self.dates:,} rows, {self.first_date} to {self.last_date} ({self.frequency}, "

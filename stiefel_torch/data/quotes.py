@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.cells import as_codes
 from stiefel_torch.data.limits import check_panel_size
-from stiefel_torch.data.table import as_text
 from stiefel_torch.errors import StiefelError
 
 
@@ -26,12 +25,22 @@ class Reading:
     set_aside: Counter[str] = field(default_factory=Counter)
 
 
-def from_matrix(values: np.ndarray, dates: pd.Index, stocks: list[str], reading: Reading) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Quotes:
+    """`values` has shape (dates, stocks), with dates ascending. Cleaning overwrites it, to spare a copy."""
+
+    values: np.ndarray
+    dates: pd.Index
+    stocks: pd.Index
+
+
+def from_matrix(values: np.ndarray, dates: pd.Index, stocks: list[str], reading: Reading) -> Quotes:
     """`values`, of shape (dates, stocks), in date order; the stocks keep theirs."""
     stock_codes, distinct = pd.factorize(pd.Index(stocks))
     if _days(dates).is_unique and len(distinct) == len(stocks):
-        frame = pd.DataFrame(values, index=_days(dates), columns=distinct, copy=False)
-        return frame if frame.index.is_monotonic_increasing else frame.sort_index()
+        if dates.is_monotonic_increasing:
+            return Quotes(values, _days(dates), distinct)
+        return Quotes(values[dates.argsort()], _days(dates).sort_values(), distinct)
     rows, columns = np.nonzero(~np.isnan(values))
     return _spread(values[rows, columns], dates, rows, distinct, stock_codes[columns], reading)
 
@@ -42,17 +51,30 @@ def from_records(
     stocks: pa.ChunkedArray,
     reading: Reading,
     settings: DataSettings,
-) -> pd.DataFrame:
+) -> Quotes:
     """One value for each row of (date, stock). Stocks are sorted, so that the order of the rows does not matter."""
-    encoded = pc.dictionary_encode(as_text(stocks)).combine_chunks()
-    ranks, distinct = pd.factorize(pd.Index(encoded.dictionary.to_pylist()), sort=True)
+    encoded = as_codes(stocks).chunk(0)
+    codes = encoded.indices.to_numpy()
+    ranks, distinct = pd.factorize(_one_spelling(encoded.dictionary.to_pylist(), codes, dates[1]), sort=True)
     check_panel_size(_days(dates[0]).nunique(), len(distinct), settings)
-    return _spread(values, *dates, distinct, ranks[encoded.indices.to_numpy()], reading, settings)
+    return _spread(values, *dates, distinct, ranks.astype(np.int32)[codes], reading, settings)
 
 
 def show_date(date: object) -> str:
     """A date without a time of midnight."""
     return str(date).removesuffix(" 00:00:00")
+
+
+def _one_spelling(tickers: list[str], codes: np.ndarray, date_codes: np.ndarray) -> pd.Index:
+    """`aapl` is `AAPL`, under the commoner spelling, unless both have a row on one date, as `CpK` and `CPK` may."""
+    spelt = pd.Series(tickers, dtype=str)
+    folded = spelt.str.normalize("NFKC").str.casefold()
+    for _, group in spelt[folded.duplicated(keep=False)].groupby(folded):
+        rows = np.isin(codes, group.index)
+        quotes = pd.DataFrame({"date": date_codes[rows], "code": codes[rows]}).drop_duplicates()
+        if quotes["date"].is_unique:
+            spelt[group.index] = tickers[quotes["code"].mode()[0]]
+    return pd.Index(spelt)
 
 
 def _days(dates: pd.Index) -> pd.Index:
@@ -67,7 +89,7 @@ def _spread(
     stock_codes: np.ndarray,
     reading: Reading,
     settings: DataSettings | None = None,
-) -> pd.DataFrame:
+) -> Quotes:
     """Place each value at its date and stock. Where no stock has two times in a day, the times are dropped."""
     if not (quoted := ~np.isnan(values)).all():
         values, date_codes, stock_codes = values[quoted], date_codes[quoted], stock_codes[quoted]
@@ -81,7 +103,7 @@ def _spread(
     ranks, index = pd.factorize(dates, sort=True)
     if settings:
         check_panel_size(len(index), len(stocks), settings)
-    rows = ranks[date_codes]
+    rows = ranks.astype(np.int32)[date_codes]
     matrix = np.full((len(index), len(stocks)), np.nan, order="F")
     matrix[rows, stock_codes] = values
     if repeats := len(values) - int(np.count_nonzero(~np.isnan(matrix))):
@@ -90,7 +112,7 @@ def _spread(
             at = int(conflicts.argmax())
             raise StiefelError(
                 f"conflicting duplicate rows: {stocks[stock_codes[at]]!r} on {show_date(index[rows[at]])} is both "
-                f"{float(values[at])} and {float(kept[at])}; remove one"
+                f"{float(values[at])} and {float(kept[at])}; remove one, or check data.stock_column"
             )
         reading.set_aside["repeated values"] += repeats
-    return pd.DataFrame(matrix, index=index, columns=stocks, copy=False)
+    return Quotes(matrix, index, stocks)

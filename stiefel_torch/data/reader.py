@@ -35,13 +35,13 @@ def read_panel(path: str | Path, settings: DataSettings) -> Panel:
     if is_folder:
         quotes = read_folder(path, reading, settings)
     with naming(path):
-        name, periods_per_year = frequency(quotes.index)
+        name, periods_per_year = frequency(quotes.dates)
         periods_per_year = settings.periods_per_year or periods_per_year
         kind: str = settings.values
         if kind == "auto":
-            kind = find_values(quotes.to_numpy(), periods_per_year, reading)
+            kind = find_values(quotes.values, periods_per_year, reading)
         else:
-            check_values(quotes.to_numpy(), kind)
+            check_values(quotes.values, kind)
         returns = clean_returns(quotes, kind, reading, settings)
     return panel_from_returns(
         returns,

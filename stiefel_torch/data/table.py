@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stiefel_torch.data import names
+from stiefel_torch.data.cells import as_text, is_numeric
 from stiefel_torch.data.dates import DATE_PATTERN
-from stiefel_torch.data.numbers import MISSING, is_numeric
+from stiefel_torch.data.numbers import MISSING
 from stiefel_torch.errors import StiefelError
 
 Kind = Literal["date", "number", "word", "missing"]
@@ -45,7 +45,7 @@ class Table:
 
     names: list[str]
     columns: list[pa.ChunkedArray]
-    rows: np.ndarray
+    rows: np.ndarray | range
     header: list[list[str]] = field(default_factory=list)
     title: str = ""
     notes: int = 0
@@ -83,11 +83,6 @@ def usual_kind(cells: list[str]) -> Kind:
     return kinds.most_common(1)[0][0] if kinds else "missing"
 
 
-def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column as stripped text, with "" for an empty cell."""
-    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
-
-
 def text_table(rows: list[list[str]], width: int) -> pa.Table:
     """Rows of any length as `width` columns of text."""
     padded = pa.array([cell or None for row in rows for cell in row + [""] * (width - len(row))], pa.string())
@@ -98,6 +93,6 @@ def text_table(rows: list[list[str]], width: int) -> pa.Table:
 def _column_kind(column: pa.ChunkedArray) -> Kind:
     if is_numeric(column):
         return "number"
-    cells = column.drop_null()
+    cells = column.drop_null() if column.null_count else column
     spread = np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLE)).astype(int)
     return usual_kind(as_text(cells.take(spread)).to_pylist())

@@ -7,7 +7,7 @@ from stiefel_torch.data.quotes import Reading
 from stiefel_torch.errors import StiefelError
 
 _MISSING_CODES = np.array([-99.99, -999, -999.99, -9999], np.float32)
-_SAMPLE_STOCKS = 64
+_SAMPLE_CELLS = 100_000
 _LARGEST_DAILY_MOVE = 0.06
 
 
@@ -62,8 +62,9 @@ def check_values(values: np.ndarray, kind: str) -> None:
 
 def missing_codes(values: np.ndarray) -> np.ndarray:
     """Where a file of returns has -99.99 or the like for a missing value."""
-    coded = (values < -99) & (values > -10_000)
-    coded[coded] = np.isin(values[coded].astype(np.float32), _MISSING_CODES)
+    coded = values < -99
+    if coded.any():
+        coded[coded] = np.isin(np.maximum(values[coded], -1e6).astype(np.float32), _MISSING_CODES)
     return coded
 
 
@@ -78,8 +79,8 @@ def to_fractions(values: np.ndarray, kind: str, reading: Reading) -> np.ndarray:
 
 def _sample(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nonzero numbers of a few stocks, one stock after another, and the stock of each."""
-    quoted = np.flatnonzero(np.isfinite(values).any(axis=0))
-    sample = values[:, quoted[:: max(1, len(quoted) // _SAMPLE_STOCKS)]].T
+    quoted = np.flatnonzero(~np.isnan(values).all(axis=0))
+    sample = values[:, quoted[:: max(1, len(quoted) // max(16, _SAMPLE_CELLS // len(values)))]].T
     usable = np.isfinite(sample) & (sample != 0) & ~missing_codes(sample)
     if not usable.any():
         raise StiefelError("every value is missing or zero")
