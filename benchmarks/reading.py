@@ -3,7 +3,7 @@
 Usage: python benchmarks/reading.py [STOCKS DAYS]
 
 pandas only parses; `read_returns` also finds the layout, makes returns and cleans them. Each figure is the best
-of three turns, in CPU seconds over all threads.
+of three turns. Both readers may use several threads.
 """
 
 import sys
@@ -40,20 +40,23 @@ def files(stocks: int, days: int) -> dict[str, Callable[[], pd.DataFrame]]:
     }
 
 
-def seconds(read: Callable[[Path], pd.DataFrame], path: Path) -> float:
-    start = time.process_time()
+def seconds(read: Callable[[Path], pd.DataFrame], path: Path) -> tuple[float, float]:
+    cpu, wall = time.process_time(), time.perf_counter()
     read(path)
-    return time.process_time() - start
+    return time.process_time() - cpu, time.perf_counter() - wall
 
 
 def main(stocks: int = 3000, days: int = 5000) -> None:
-    print(f"{f'{stocks:,} stocks x {days:,} days':36}{'MB':>6}{'pandas':>9}{'stiefel':>9}{'ratio':>7}")
+    rows = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "market.csv")
         for name, make in files(stocks, days).items():
             write(make(), path)
             theirs, ours = np.min([(seconds(pd.read_csv, path), seconds(read_returns, path)) for _ in range(3)], axis=0)
-            print(f"{name:36}{path.stat().st_size / 1e6:6.0f}{theirs:9.2f}{ours:9.2f}{ours / theirs:7.2f}", flush=True)
+            rows[name] = [path.stat().st_size / 1e6, theirs[1], ours[1], *(ours / theirs)[::-1]]
+    columns = ["MB", "pandas, s", "read_returns, s", "wall ratio", "CPU ratio"]
+    print(f"{stocks:,} stocks x {days:,} days, pandas {pd.__version__}")
+    print(pd.DataFrame.from_dict(rows, orient="index", columns=columns).round(2).to_string())
 
 
 if __name__ == "__main__":

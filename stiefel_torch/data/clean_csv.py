@@ -26,6 +26,7 @@ SMALLEST_BYTES = 1 << 21
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 8
 _BLOCK_BYTES = 1 << 25
+_LONGEST_ROW_BYTES = 1 << 23
 _MOST_THREADS = 8
 _MISSING = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A"]
 
@@ -36,7 +37,7 @@ def read_clean_csv(path: Path, settings: DataSettings, text_columns: Collection[
     if not is_plain or settings.table is not None or path.stat().st_size < SMALLEST_BYTES:
         return None
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES) + b"".join(file.readline(_BLOCK_BYTES) for _ in range(_HEAD_LINES))
+        head = file.read(_HEAD_BYTES) + b"".join(file.readline(_LONGEST_ROW_BYTES) for _ in range(_HEAD_LINES))
     lines = head.splitlines(keepends=True)
     try:
         grid, separator = parse_text(io.StringIO(head.decode(), newline=""), 0, settings)
@@ -78,7 +79,10 @@ def _parse(path: Path, start: int, separator: str, numeric: np.ndarray, settings
     with path.open("rb") as file:
         for offset in np.linspace(start, size, count + 1)[1:-1].astype(int):
             file.seek(offset)
-            edges.add(int(offset) + len(file.readline(_BLOCK_BYTES)))
+            rest = file.readline(_LONGEST_ROW_BYTES)
+            if len(rest) == _LONGEST_ROW_BYTES:
+                return None
+            edges.add(int(offset) + len(rest))
     text = pa.dictionary(pa.int32(), pa.string())
     types = {f"f{position}": pa.float64() if is_number else text for position, is_number in enumerate(numeric)}
     convert = csv.ConvertOptions(column_types=types, null_values=_MISSING)

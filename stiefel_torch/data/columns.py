@@ -90,8 +90,8 @@ def are_fields(labels: list[str]) -> bool:
     has_value = names.best(known, names.VALUE) is not None
     if len(labels) > 3 * _OUTER_COLUMNS and not {"open", "high", "low", "close"} <= set(map(names.plain, known)):
         return False
-    is_spelt_as_word = any(not label.isupper() for label in known if names.plain(label) in names.VALUE)
-    return len(known) >= 4 or (has_value and (is_spelt_as_word or 2 * len(known) >= len(labels)))
+    is_too_long_for_a_ticker = any(len(label) > 4 and names.plain(label) in names.VALUE for label in known)
+    return len(known) >= 4 or (has_value and (is_too_long_for_a_ticker or 2 * len(known) >= len(labels)))
 
 
 def day_positions(labels: list[str], settings: DataSettings) -> list[int]:

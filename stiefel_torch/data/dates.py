@@ -104,6 +104,7 @@ def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
     if (rest := dates.isna() & local.notna()).any():
         spelt = local[rest].str.replace(rf"(?i)^({_MONTH})[-/ ]+(\d+)$", r"1 \1 \2", regex=True)
         spelt = spelt.str.replace(r"(?i)^(\d{4})m", r"\1-", regex=True)
+        spelt = spelt.str.replace(r"(?i)[- ]?q([1-4])$", lambda quarter: f"-{3 * int(quarter[1]) - 2:02}", regex=True)
         # The general parser would swap the day and month of 2024-13-01 rather than refuse it.
         spelt = spelt.mask(spelt.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)"))
         parsed = pd.to_datetime(spelt, format="mixed", errors="coerce").dt.as_unit("us")

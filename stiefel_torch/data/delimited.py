@@ -49,6 +49,8 @@ def parse_text(stream: IO[str], size: int, settings: DataSettings) -> tuple[Grid
 
     parts, widths, characters = [], [], 0
     for block in _blocks(stream, head):
+        if "\0" in block:
+            raise StiefelError("damaged: the text runs into zero bytes, as an unfinished download does")
         characters += len(block)
         check_bytes(characters, settings)
         part, width = _parse(block, separator, settings)

@@ -162,14 +162,14 @@ def _read_sheets(path: Path, settings: DataSettings) -> list[Grid]:
 
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         _check_sheet_sizes(path, settings)
-    grids = []
+    grids, has_merges = [], path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() in (".xlsx", ".xlsm", ".xls"))
+            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
             check_table_size(sheet.height, sheet.width, settings)
             if sheet.height:
                 rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-                for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+                for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else []:
                     for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else []:
                         row[left] = rows[top][left]  # a date merged down its stocks' rows
                 grids.append(Grid(text_table(rows, len(rows[0])), np.full(len(rows), len(rows[0])), name))

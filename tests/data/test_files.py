@@ -51,6 +51,11 @@ def test_bad_files_give_one_line(tmp_path, name, content, cause):
     assert cause in message
 
 
+@pytest.mark.usefixtures("small_blocks")
+def test_an_unfinished_download(tmp_path):
+    assert "zero bytes" in refusal(save(tmp_path, TEXT + "\0" * 500))
+
+
 def test_absent_file_and_empty_folder(tmp_path):
     assert "no such file" in refusal(tmp_path / "absent.csv")
     assert "no CSV" in refusal(tmp_path)

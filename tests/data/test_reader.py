@@ -79,8 +79,9 @@ def test_day_labels_sort_as_numbers(tmp_path):
 
 
 def test_tickers_that_look_like_fields_are_stocks(tmp_path):
-    frame = prices(tickers=["AAPL", "DAY", "ID", "LOW", "OPEN", "TIME"])
-    assert_same(read_returns(save(tmp_path, frame)), returns_of(frame))
+    frame = prices(tickers=["AAPL", "DAY", "ID", "LOW", "NAV", "OPEN", "TIME"])
+    for spelt in (frame, frame.rename(columns=str.lower)):
+        assert_same(read_returns(save(tmp_path, spelt)), returns_of(spelt))
 
 
 def test_numeric_tickers_keep_their_zeros(tmp_path):

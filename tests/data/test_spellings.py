@@ -120,6 +120,13 @@ def test_months(pattern):
     assert list(parse_dates(months.strftime(pattern), DataSettings())) == list(months)
 
 
+def test_quarters():
+    assert list(parse_dates(pd.Index(["2023Q4", "2024-q1"]), DataSettings()).astype(str)) == [
+        "2023-10-01",
+        "2024-01-01",
+    ]
+
+
 def test_day_or_month_first_is_asked_for(tmp_path):
     path = save(tmp_path, PRICES[:8].to_csv(date_format="%d/%m/%Y"))
     assert "data.date_format=day_first or month_first" in refusal(path)
