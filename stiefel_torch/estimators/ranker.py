@@ -14,7 +14,7 @@ from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_table import Stocks, ranking_table, read_frame
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.estimators.factors import plain as plain
+from stiefel_torch.estimators.factors import plain
 from stiefel_torch.ranking.backtest import Study, run_task
 from stiefel_torch.ranking.factors import learn_factors
 from stiefel_torch.ranking.features import centred_ranks
