@@ -1,6 +1,7 @@
 """The `stiefel` command. Each subcommand checks its settings before it imports anything heavy."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +19,9 @@ app = typer.Typer(
 )
 
 Config = Annotated[str | None, typer.Argument(help="A TOML file, or the name of a preset such as demo or challenge.")]
-Data = Annotated[Path | None, typer.Option(help="The data file or folder. With none, the data are simulated.")]
+Data = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The data file or folder. With none, the data are simulated.")
+]
 NeededData = Annotated[Path, typer.Option(help="A file or folder of prices or returns.")]
 Out = Annotated[Path | None, typer.Option(help="The run's folder. By default, a new one under runs/.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
@@ -74,7 +77,9 @@ def score(submission: Path, data: NeededData, overrides: Set = None) -> None:
     """Score a submission by the challenge's rule."""
     from stiefel_torch.config.run import data_settings
 
-    settings = data_settings(overrides or ())
+    settings = data_settings(
+        ["data.holidays=keep", "data.bad_ticks=none", *(overrides or ())]
+    )  # the rule cleans nothing
     from stiefel_torch.workflows.score import score_submission
 
     value, reasons = score_submission(submission, data, settings)
@@ -135,7 +140,7 @@ def report(run: Run, overrides: Set = None) -> None:
 def _train(
     kind: str,
     source: str | None,
-    data: Path | None,
+    data: str | None,
     out: Path | None,
     overrides: list[str] | None,
     scheduler: str | None = None,
@@ -171,7 +176,10 @@ def main() -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        # PyTorch reports a failed allocation as a RuntimeError.
+        if isinstance(error, RuntimeError) and not re.search("can't allocate memory|out of memory", str(error)):
+            raise
         _fail("out of memory; use fewer stocks, days or horizons")
 
 

@@ -43,6 +43,9 @@ class Section(BaseModel):
             return f"unknown setting {where!r}; the nearest is {nearest_key(where, known)!r}"
         if first["type"] == "value_error":
             return str(first["ctx"]["error"])
+        if first["type"] == "model_type":
+            example = next(key for key in known if key.startswith(f"{where}."))
+            return f"{where} is a table, and cannot be {first['input']!r}: set one of its keys, such as {example}"
         # A union reports one problem for each of its members, under a longer location.
         key = next((key for key in known if f"{where}.".startswith(f"{key}.")), where)
         wanted = dict.fromkeys(

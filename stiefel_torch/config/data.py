@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from stiefel_torch.config.base import Section
 
@@ -10,7 +10,7 @@ from stiefel_torch.config.base import Section
 class DataSettings(Section):
     """Where the data is, and how to read it. Only `path` is needed unless a message asks for more."""
 
-    path: str | None = Field(None, description="The data file, or a folder with one file per ticker.")
+    path: str | None = Field(None, min_length=1, description="The data file, or a folder with one file per ticker.")
 
     table: int | str | None = Field(
         None, description="Which table or sheet to read when there are several: its number from 1, or its title."
@@ -47,17 +47,24 @@ class DataSettings(Section):
         None, gt=0, description="Rows in a year, for annual figures; by default from the dates, and 252 for day labels."
     )
 
-    holidays: Literal["drop", "keep"] = Field(
-        "drop", description="Whether to drop rows on which almost no stock is quoted or moves."
+    holidays: Literal["auto", "drop", "keep"] = Field(
+        "auto",
+        description="Whether to drop rows on which almost no stock is quoted or moves; "
+        "`auto` keeps them only in the challenge's layout.",
     )
     max_gap: int = Field(
         0, ge=0, description="How many missing prices of a single stock a return may span, beside exchange holidays."
     )
-    bad_ticks: Literal["all", "limits", "none"] = Field(
-        "all",
+    bad_ticks: Literal["auto", "all", "limits", "none"] = Field(
+        "auto",
         description="Which moves to set aside: those past the limits, split-sized ones and flickers; "
-        "only those past the limits; or none.",
+        "only those past the limits; or none. `auto` is `limits` in the challenge's layout, and otherwise `all`.",
     )
     max_rise: float = Field(1.0, gt=0, description="The largest believable rise in a day; 1.0 is +100%.")
     max_fall: float = Field(0.75, gt=0, lt=1, description="The largest believable fall in a day; 0.75 is -75%.")
     max_cells: int = Field(200_000_000, gt=0, description="The size limit, in dates times stocks.")
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _typed_tab(cls, value: object) -> object:
+        return "\t" if value == "\\t" else value

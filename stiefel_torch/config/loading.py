@@ -1,6 +1,7 @@
 """Settings from a TOML file or a preset, then from `KEY=VALUE` overrides."""
 
 import copy
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,7 +20,9 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def load(kind: type[Settings], source: str | None, data: Path | None = None, overrides: Iterable[str] = ()) -> Settings:
+def load(
+    kind: type[Settings], source: str | None, data: str | Path | None = None, overrides: Iterable[str] = ()
+) -> Settings:
     """Defaults, then the file or preset `source`, then `overrides` and the data file."""
     changes = parse_overrides(overrides)
     if data is not None:
@@ -35,7 +38,9 @@ def read_source(source: str) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise StiefelError(f"{path} is not a UTF-8 TOML config: {error}") from None
+        raise StiefelError(
+            f"{path} is not a UTF-8 TOML config ({error}); if it holds data, put --data before it"
+        ) from None
     if isinstance(data := values.get("data"), dict) and isinstance(data.get("path"), str):
         data["path"] = str(path.parent / Path(data["path"]).expanduser())
     return values
@@ -58,7 +63,8 @@ def parse_overrides(overrides: Iterable[str], only: tuple[str, ...] = ()) -> dic
         try:
             changes[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
-            changes[key] = {"true": True, "false": False}.get(text.lower(), text)
+            typed_number = re.fullmatch(r"[-+]?(\.\d+|\d+\.)", text)
+            changes[key] = float(text) if typed_number else {"true": True, "false": False}.get(text.lower(), text)
     return changes
 
 

@@ -25,7 +25,9 @@ class ModelSettings(Section):
     )
     min_history: float = Field(0.5, ge=0, le=1, description="The share of its lags that a stock needs to be scored.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds, the random search and a random start.")
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU for large work only.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="`auto` takes a GPU, if there is one, for large or batched work."
+    )
     dtype: Literal["float32", "float64"] = Field("float32", description="For training; results are always float64.")
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     transfer: TransferSettings = Field(default_factory=TransferSettings)

@@ -42,7 +42,11 @@ def trials_of(config: TrainConfig) -> list[Trial]:
         while len(positions) < samples:
             positions.add(generator.randrange(int(grid)))
         choices = [_grid_point(space, position) for position in sorted(positions)]
-    base = config.model_dump(exclude={"sweep"})
+    goals = space.get("goal", [config.goal])
+    for key in space:
+        if (table := key.partition(".")[0]) in ("transfer", "forecast") and table not in goals:
+            raise StiefelError(f"sweep.space.{key} has no effect unless goal is {table!r}")
+    base = config.model_dump(exclude={"sweep"}) | {"market": config.market_removal}  # whatever a trial's goal
     trials = [_trial(number, changes, base) for number, changes in enumerate(choices)]
     if all(trial.config is None for trial in trials):
         raise StiefelError(f"no trial of the sweep has valid settings; the first: {trials[0].error}")
@@ -100,4 +104,9 @@ def _trial(number: int, changes: dict[str, Any], base: dict[str, Any]) -> Trial:
         return Trial(number, changes, None, str(error))
     if config.training.init not in ("covariance", "random"):
         return Trial(number, changes, None, "training.init cannot be a saved run, which may have seen held-out data")
+    # The winner is scored by its own settings, which must not be an easier test than the one that chose it.
+    if config.market_removal == "none" != base["market"]:
+        return Trial(number, changes, None, "it would be scored with the market left in; set market at the top level")
+    if config.horizons[0] != base["horizons"][0]:
+        return Trial(number, changes, None, f"all trials must start with the config's horizon, {base['horizons'][0]}")
     return Trial(number, changes, config)

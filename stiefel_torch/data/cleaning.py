@@ -16,6 +16,12 @@ _FIRST_STOCKS = 16  # enough to show at a glance that most rows have a move
 def clean_returns(quotes: Quotes, kind: str, reading: Reading, settings: DataSettings) -> pd.DataFrame:
     """Simple returns from `quotes`, whose numbers are of the `kind` that `data.values` names."""
     values, dates = quotes.values, quotes.dates
+    # The challenge's returns come cleaned, and its metric counts every day as a lag.
+    as_given = reading.layout == "challenge" and kind != "prices"
+    automatic = {"holidays": "keep" if as_given else "drop", "bad_ticks": "limits" if as_given else "all"}
+    settings = settings.model_copy(
+        update={key: own for key, own in automatic.items() if getattr(settings, key) == "auto"}
+    )
     _mask(values, np.isinf(values), "infinite values", reading)
     if kind == "prices":
         _mask(values, values <= 0, "zero or negative prices", reading)

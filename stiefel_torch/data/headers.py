@@ -154,7 +154,7 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
 def _dated(column: pa.ChunkedArray, kind: Kind) -> np.ndarray:
     """Which rows are surely data, as they start with a date or a day label."""
     distinct = pc.unique(column)
-    dates = distinct.filter(matches(distinct, DATE_PATTERN if kind == "date" else LABEL_PATTERN))
+    dates = distinct.filter(pa.array(matches(distinct, DATE_PATTERN if kind == "date" else LABEL_PATTERN)))
     return np.asarray(pc.is_in(column, dates))
 
 

@@ -1,7 +1,6 @@
 """The challenge's submission file: A row by row, then beta, under the header `,0` with an index from 0."""
 
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -17,18 +16,21 @@ def submission_text(a: np.ndarray, beta: np.ndarray) -> str:
     return ",0\n" + "".join(f"{row},{value!r}\n" for row, value in enumerate(values))
 
 
-def read_submission(source: Path | IO[str]) -> tuple[np.ndarray, np.ndarray]:
+def read_submission(source: Path) -> tuple[np.ndarray, np.ndarray]:
     """A (250, 10) and beta (10,), as the organisers' code would read them."""
     shape = f"a submission is the header ',0' and then {LENGTH} rows of 'index,value'"
     try:
-        table = pd.read_csv(source, index_col=0, nrows=2 * LENGTH).dropna(how="all")
+        table = pd.read_csv(source, header=None, dtype=str, nrows=2 * LENGTH).dropna(how="all")
     except ValueError as error:
         raise StiefelError(f"{source} cannot be read as CSV ({str(error).strip()}); {shape}") from None
-    if table.shape != (LENGTH, 1):
-        raise StiefelError(f"{source} has {len(table)} rows of {table.shape[1]} values after the index; {shape}")
-    values = pd.to_numeric(table.iloc[:, 0], errors="coerce").to_numpy(float, copy=True)
+    if table.shape[1] != 2:
+        raise StiefelError(f"{source} does not have two columns separated by a comma; {shape}")
+    cells = table[1].iloc[1:]
+    if len(cells) != LENGTH:
+        raise StiefelError(f"{source} has {len(cells)} rows under its first line; {shape}")
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(float, copy=True)
     if (bad := np.flatnonzero(~np.isfinite(values))).size:
-        raise StiefelError(f"{source}: row {bad[0]} holds {str(table.iloc[bad[0], 0])!r}, not a finite number")
+        raise StiefelError(f"{source}: row {bad[0]} holds {str(cells.iloc[bad[0]])!r}, not a finite number")
     return values[:-FACTORS].reshape(DEPTH, FACTORS), values[-FACTORS:]
 
 

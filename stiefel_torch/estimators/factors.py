@@ -20,9 +20,10 @@ from stiefel_torch.evaluation.scoring import Predictor, Scorer
 from stiefel_torch.goals.fitting import Job, fit, prepare, task_of
 from stiefel_torch.goals.problem import batch_loss
 from stiefel_torch.workflows.inputs import as_tensor, saved_start
-from stiefel_torch.workflows.predict import horizon_position
+from stiefel_torch.workflows.predict import horizon_position, scores_at_each_close
 
 _DEFAULT = ModelSettings()
+_TELLING_ROWS = 40
 
 
 class StiefelFactors(BaseEstimator):
@@ -79,7 +80,7 @@ class StiefelFactors(BaseEstimator):
     def fit(self, returns: pd.DataFrame | np.ndarray, y: None = None) -> Self:
         """Fit on all of `returns`. The targets are their own later rows, so `y` is ignored."""
         settings = _settings(vars(self))
-        result = fit(Job(_training_returns(returns), settings, saved_start(settings)))
+        result = fit(Job(as_tensor(_checked(returns)), settings, saved_start(settings)))
         self.settings_ = settings
         self.A_, beta, self.determined_ = (each.numpy() for each in result.factors)
         self.beta_ = beta[:, 0] if len(settings.horizons) == 1 else beta
@@ -91,19 +92,23 @@ class StiefelFactors(BaseEstimator):
 
         The first `depth` rows are NaN, and so is a stock with too little history.
         """
-        weights, frame = self._filter(horizon), _oldest_first(returns)
+        weights, frame = self._filter(horizon), _checked(returns)
         predictor = Predictor(self._history(frame, 1), task_of(self.settings_), self.settings_.market_removal)
         values = np.full(frame.shape, np.nan)
         values[self.settings_.depth :] = predictor.predict(weights)[:, :-1].T.numpy()
         predicted = pd.DataFrame(values, frame.index, frame.columns)
         return predicted if frame.index.equals(given := pd.DataFrame(returns).index) else predicted.loc[given]
 
+    def predict_next(self, returns: pd.DataFrame | np.ndarray, horizon: int | None = None) -> pd.Series:
+        """Each stock's score for the period after the last row, as `stiefel predict` gives it; NaN if unscored."""
+        return scores_at_each_close(_checked(returns), self._filter(horizon), self.settings_).iloc[-1].rename("score")
+
     def score(self, returns: pd.DataFrame | np.ndarray, y: None = None, horizon: int | None = None) -> float:
         """The mean cosine from row `depth` on, after the market's move is removed if `market` says so."""
         weights = self._filter(horizon)
         horizon = horizon or self.settings_.horizons[0]
         task = task_of(self.settings_)._replace(horizons=(horizon,))
-        scorer = Scorer(self._history(_oldest_first(returns), horizon), task, self.settings_.market_removal)
+        scorer = Scorer(self._history(_checked(returns), horizon), task, self.settings_.market_removal)
         if np.isnan(score := scorer.mean_cosine(weights)):
             raise StiefelError("nothing to score: no day has two stocks with enough history and a return that moves")
         return score
@@ -121,7 +126,7 @@ class StiefelFactors(BaseEstimator):
 
 def mean_cosine_loss(returns: pd.DataFrame | np.ndarray, goal: str = "in_sample", **parameters: Any) -> MeanCosineLoss:
     """The loss that `StiefelFactors(goal, **parameters)` minimises, for a training loop of your own."""
-    job = Job(_training_returns(returns), _settings(vars(StiefelFactors(goal, **{"device": "cpu", **parameters}))))
+    job = Job(as_tensor(_checked(returns)), _settings(vars(StiefelFactors(goal, **{"device": "cpu", **parameters}))))
     return batch_loss([prepare(job, choose_device(job.settings.device, job.returns.numel()))])
 
 
@@ -144,16 +149,29 @@ def plain(value: Any) -> Any:
 
 
 def _oldest_first(returns: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+    """Rows in date order if the index holds dates, as timestamps, `date`s or ISO text; otherwise as they are."""
     frame = returns if isinstance(returns, pd.DataFrame) else pd.DataFrame(returns)
-    if not isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
+    dates = frame.index
+    if dates.inferred_type in ("string", "date", "datetime"):
+        try:
+            dates = pd.to_datetime(dates, format="ISO8601", utc=True)
+        except ValueError:
+            return frame
+    if not isinstance(dates, pd.DatetimeIndex | pd.PeriodIndex):
         return frame
-    if frame.index.has_duplicates:
-        raise StiefelError(f"the date {frame.index[frame.index.duplicated()][0]} stands in more than one row")
-    return frame if frame.index.is_monotonic_increasing else frame.sort_index()
+    if dates.has_duplicates:
+        raise StiefelError(f"the date {frame.index[dates.duplicated()][0]} stands in more than one row")
+    return frame if dates.is_monotonic_increasing else frame.iloc[dates.argsort()]
 
 
-def _training_returns(returns: pd.DataFrame | np.ndarray) -> Tensor:
-    values = as_tensor(_oldest_first(returns))
-    if not (values[:, -20:] < 0).any() and not (values < 0).any() and (values > 0).any():
-        raise StiefelError("no value is negative, so these look like prices; pass returns, as read_returns gives them")
-    return values
+def _checked(returns: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+    """`returns` oldest first, unless they plainly are something else."""
+    frame = _oldest_first(returns)
+    if len(frame) >= _TELLING_ROWS:
+        recent = as_tensor(frame.iloc[-_TELLING_ROWS:])
+        if (rising := (recent > 1).all(1)).any():
+            raise StiefelError(
+                f"the last {_TELLING_ROWS} values of {frame.columns[int(rising.nonzero()[0])]} are all above 1, "
+                "so they look like prices or labels; pass returns alone, as read_returns gives them"
+            )
+    return frame

@@ -36,8 +36,8 @@ class Predictor:
 class Scorer:
     """Scores filters on the first `days` days from day `depth` on, against the forward return of the first horizon.
 
-    If the market is removed, predictions and targets are both made neutral over each day's scored stocks, so a filter earns
-    nothing from the market's own direction.
+    If the market is removed, predictions and targets are both made neutral over each day's scored stocks, so a filter
+    earns nothing from the market's own direction.
     """
 
     def __init__(self, returns: Tensor, task: Task, market: str = "none", days: int | None = None) -> None:

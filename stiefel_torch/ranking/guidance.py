@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg import inv
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from stiefel_torch.ranking.factors import PeriodFactors
 
@@ -56,7 +56,8 @@ def _fit(kernels: list[np.ndarray], target: np.ndarray) -> tuple[np.ndarray, np.
     terms = np.stack([*kernels, 0.6 * np.eye(len(target))])
     sizes = np.ones(len(terms))
     for finished in range(_ROUNDS + 1):
-        inverse = inv(np.tensordot(sizes, terms, 1) + 1.0, overwrite_a=True, check_finite=False, assume_a="pos")
+        upper = dpotri(dpotrf(np.tensordot(sizes, terms, 1) + 1.0)[0])[0]  # the noise keeps K positive definite
+        inverse = upper + np.triu(upper, 1).T
         weights = inverse @ target
         if finished < _ROUNDS:
             explained, freedom = terms @ weights @ weights, np.tensordot(terms, inverse, 2)

@@ -6,7 +6,6 @@ import json
 import os
 import platform
 import shutil
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,12 +45,16 @@ def to_json(values: Any) -> str:
     return json.dumps(values, indent=2, allow_nan=False) + "\n"
 
 
-def to_toml(config: Section) -> str:
-    """Every setting, with the data's path made absolute so that the file can be run again from anywhere."""
+def resolved(config: Section) -> dict[str, Any]:
+    """Every setting, with the data's path made absolute so that it can be run again from anywhere."""
     values = config.model_dump(exclude_none=True)
     if "path" in values.get("data", {}):
         values["data"]["path"] = str(Path(values["data"]["path"]).expanduser().resolve())
-    return tomli_w.dumps(values)
+    return values
+
+
+def to_toml(config: Section) -> str:
+    return tomli_w.dumps(resolved(config))
 
 
 class RunFolder:
@@ -74,6 +77,11 @@ class RunFolder:
     def kept(self, name: str) -> bytes | None:
         return (self.path / name).read_bytes() if (self.path / name).is_file() else None
 
+    def configure(self, config: Section) -> None:
+        """Record the run's settings. config.toml is the user's copy, to read or edit; the run never reads it."""
+        self._manifest["config"] = resolved(config)
+        self.keep(CONFIG, to_toml(config))
+
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.write(METRICS, to_json(metrics))
         self.keep(MANIFEST, to_json({**self._manifest, "finished": True}))
@@ -82,7 +90,7 @@ class RunFolder:
 @contextmanager
 def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Iterator[RunFolder]:
     """Hold `out`, or a new folder under runs/. An unfinished run of the same kind, config and data is resumed."""
-    path = _new_folder(kind) if out is None else out
+    path = _new_folder(kind) if out is None else out.expanduser()
     settings = config.model_dump_json(exclude={"data": {"path"}})
     identity = _digest(f"{kind} {settings} {data_hash}".encode())
     _check_usable(path, identity)
@@ -101,6 +109,7 @@ def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Itera
             "identity": identity,
             "data_hash": data_hash,
             "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "config": resolved(config),
             "files": {},
         }
         run = RunFolder(path, manifest)
@@ -108,7 +117,7 @@ def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Itera
         shutil.rmtree(path / EVENTS, ignore_errors=True)  # an interrupted attempt's curves would be drawn twice
         for leftover in path.rglob(f".*{_PARTIAL}"):
             leftover.unlink()
-        run.write(CONFIG, to_toml(config))
+        run.configure(config)
         yield run
     finally:
         lock.release()
@@ -123,6 +132,7 @@ class SavedRun:
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        path = path.expanduser()
         if not (path / MANIFEST).is_file():
             raise StiefelError(
                 f"{path} is not a run folder: " + (f"it has no {MANIFEST}" if path.exists() else "no such folder")
@@ -138,7 +148,7 @@ class SavedRun:
 
     @property
     def config(self) -> dict[str, Any]:
-        return tomllib.loads(self.read(CONFIG).decode())
+        return self.manifest["config"]
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -189,6 +199,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
             "finished": bool(),
             "identity": str(),
             "data_hash": str(),
+            "config": dict(),
             "files": dict(),
         }:
             return manifest

@@ -16,6 +16,7 @@ DAILY = "daily.parquet"  # protocol, method, date, cosine, rank_ic
 PREDICTIONS = "predictions.parquet"  # walk-forward predictions: dates down, stocks across
 RETURNS = "returns.parquet"  # the returns of the same dates and stocks, as read
 SUBMISSION = "submission.csv"
+SCORES, LOADINGS, BETAS, HISTORY = "scores.csv", "loadings.csv", "betas.csv", "history.parquet"  # of a ranking run
 
 
 def pack_arrays(arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -45,17 +45,21 @@ def run_tasks(
         return
     from joblib import cpu_count
 
-    cores, began = cpu_count(only_physical_cores=True), time.monotonic()
+    cores = cpu_count(only_physical_cores=True)
+    waves: list[float] = []
     width = min(cores, _MOST_THREADS) if thread_safe else 1
     for done in range(0, len(tasks), width):
         workers = min(cores, len(tasks) - done)
-        left = (time.monotonic() - began) / max(done, 1) * (len(tasks) - done)
+        # The first wave also pays for imports, so it counts only if it is long by itself.
+        timed = waves[1:] or [seconds for seconds in waves if seconds >= POOL_FROM_SECONDS / 2] or [0.0]
+        left = sum(timed) / len(timed) * (len(tasks) - done) / width
         if not in_process and workers > width and left >= POOL_FROM_SECONDS:
             yield from _on_cores(function, shared, tasks[done:], workers)
             return
-        wave = tasks[done : done + width]
+        wave, began = tasks[done : done + width], time.monotonic()
         with _one_thread_each(), ThreadPoolExecutor(width) as threads:
             results = list((threads.map if len(wave) > 1 else map)(partial(function, shared), wave))
+        waves.append(time.monotonic() - began)
         yield from zip(wave, results, strict=True)
 
 

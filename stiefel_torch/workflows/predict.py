@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.core.targets import Task
+from stiefel_torch.core.targets import Task, enough_history
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.text import spreadsheet_safe
@@ -21,6 +22,8 @@ from stiefel_torch.tracking.folder import SavedRun, write_atomically
 from stiefel_torch.workflows.inputs import as_tensor, saved_filters
 
 _HISTORY_HEADER = b"date,asset,factor\n"
+_SILENT_ROWS = 10
+_UNUSUAL = 10  # median absolute deviations from the median score
 
 
 class Prediction(NamedTuple):
@@ -37,23 +40,32 @@ def horizon_position(settings: ModelSettings, horizon: int | None) -> int:
     return 0 if horizon is None else settings.horizons.index(horizon)
 
 
+def scores_at_each_close(returns: pd.DataFrame, weights: Tensor, settings: ModelSettings) -> pd.DataFrame:
+    """From row `depth` - 1 on, each row's scores for the period after it.
+
+    NaN for a stock with too little history, or with no return in its last rows: it has probably stopped trading.
+    """
+    depth, values = settings.depth, as_tensor(returns)
+    if len(returns) < depth:
+        raise StiefelError(f"too few days: the data have {len(returns)} returns, and the model looks back {depth}")
+    scores = Predictor(values, Task(depth, min_history=settings.min_history), settings.market_removal).predict(weights)
+    quoted = enough_history(values, Task(min(depth, _SILENT_ROWS), min_history=0.0))
+    scores.masked_fill_(~quoted[:, -scores.shape[1] :], np.nan)
+    return pd.DataFrame(scores.T.numpy(), returns.index[depth - 1 :], returns.columns)
+
+
 def predict(run: SavedRun, data: Path, overrides: Sequence[str] = (), horizon: int | None = None) -> Prediction:
     """Read `data` by the run's own `[data]` settings, as changed by `overrides`, and score the period after it."""
     config = TrainConfig.parse(with_changes(run.config, parse_overrides(overrides, only=("data", "min_history"))))
     weights = saved_filters(run)[horizon_position(config, horizon)]
     panel = read_panel(data, config.data)
-    returns = panel.returns
-    if len(returns) < config.depth:
-        raise StiefelError(f"too few days: {data} has {len(returns)} returns, and the model looks back {config.depth}")
-    task = Task(config.depth, min_history=config.min_history)
-    scores = Predictor(as_tensor(returns), task, config.market_removal).predict(weights)
-    history = pd.DataFrame(scores.T.numpy(), returns.index[config.depth - 1 :], returns.columns)
+    history = scores_at_each_close(panel.returns, weights, config)
     latest = history.iloc[-1].dropna().sort_index().sort_values(ascending=False, kind="stable")
     if latest.empty:
         raise StiefelError(f"no stock in {data} has {config.min_history:.0%} of its last {config.depth} returns")
     ranks = latest.rank(ascending=False, method="min").to_numpy(int)
     ranking = pd.DataFrame({"stock": spreadsheet_safe(latest.index), "score": latest.to_numpy(), "rank": ranks})
-    return Prediction(ranking, history, _notes(run, config, panel, latest.index))
+    return Prediction(ranking, history, _notes(run, config, panel, latest))
 
 
 def write_history(path: Path, history: pd.DataFrame) -> None:
@@ -61,6 +73,7 @@ def write_history(path: Path, history: pd.DataFrame) -> None:
     import pyarrow
     import pyarrow.csv
 
+    path = path.expanduser()
     if path.exists():
         with path.open("rb") as existing:
             if existing.read(len(_HISTORY_HEADER)) not in (b"", _HISTORY_HEADER):
@@ -80,14 +93,19 @@ def write_history(path: Path, history: pd.DataFrame) -> None:
     write_atomically(path, text.getvalue())
 
 
-def _notes(run: SavedRun, config: TrainConfig, panel: Panel, scored: pd.Index) -> list[str]:
-    returns = panel.returns
+def _notes(run: SavedRun, config: TrainConfig, panel: Panel, latest: pd.Series) -> list[str]:
+    returns, scored = panel.returns, latest.index
     notes = [f"Scores for the period after {returns.index.astype(str)[-1]}; rank 1 is the highest."]
     if len(short := returns.columns.difference(scored)):
-        share = f"{config.min_history:.0%} of the last {config.depth} returns"
+        share = f"{config.min_history:.0%} of the last {config.depth} returns, or none in the last {_SILENT_ROWS}"
         notes.append(f"Not scored, with under {share}: {', '.join(short)}")
     if len(stale := scored[returns.iloc[-1][scored].isna()]):
         notes.append(f"Scored, but with no return in the last row: {', '.join(stale)}")
+    distance = (latest - latest.median()).abs()
+    if len(latest) >= 10 and len(unusual := scored[distance > _UNUSUAL * distance.median()]):
+        notes.append(f"Far from all other scores, so check their recent prices for a bad tick: {', '.join(unusual)}")
+    if set_aside := panel.summary.set_aside:
+        notes.append("Set aside: " + "; ".join(f"{cause}: {count:,}" for cause, count in set_aside.items()))
     trained, given = run.metrics["data"]["periods_per_year"], panel.summary.periods_per_year
     if not 0.5 < given / trained < 2:
         notes.append(f"The model was trained on {trained:.0f} periods a year, but this file has {given:.0f}.")

@@ -17,11 +17,19 @@ from stiefel_torch.ranking.registry import check_installed
 from stiefel_torch.ranking.results import Backtest, collect, factor_tables
 from stiefel_torch.tracking.board import Board
 from stiefel_torch.tracking.folder import RunFolder, claim, to_toml
-from stiefel_torch.tracking.storage import pack_arrays, pack_table, table_hash, unpack_arrays
+from stiefel_torch.tracking.storage import (
+    BETAS,
+    HISTORY,
+    LOADINGS,
+    SCORES,
+    pack_arrays,
+    pack_table,
+    table_hash,
+    unpack_arrays,
+)
 from stiefel_torch.workflows.inputs import Reporter
 from stiefel_torch.workflows.parallel import check_scheduler, run_tasks
 
-SCORES, LOADINGS, BETAS, HISTORY = "scores.csv", "loadings.csv", "betas.csv", "history.parquet"
 _SIMULATED = "the built-in simulated table, whose scores say nothing about any market"
 
 

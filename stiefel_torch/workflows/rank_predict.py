@@ -18,8 +18,7 @@ from stiefel_torch.ranking.problem import Problem
 from stiefel_torch.ranking.protocol import gap_of, history, ranks_among, training_rows
 from stiefel_torch.ranking.registry import check_installed
 from stiefel_torch.tracking.folder import SavedRun
-from stiefel_torch.tracking.storage import unpack_table
-from stiefel_torch.workflows.rank import HISTORY
+from stiefel_torch.tracking.storage import HISTORY, unpack_table
 
 
 def predict(run: SavedRun, data: Path, overrides: Sequence[str] = ()) -> tuple[pd.DataFrame, list[str]]:

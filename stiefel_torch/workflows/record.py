@@ -35,7 +35,7 @@ def record(
     """Write the model and what was held out. The result lists the protocols in the order of `outcomes`."""
     arrays = dict(zip(("A", "beta", "determined"), (each.numpy() for each in factors), strict=True))
     folder.write(storage.MODEL, storage.pack_arrays(arrays))
-    if config.goal != "forecast" and factors.a.shape == (submission.DEPTH, submission.FACTORS):
+    if _is_submission(config):
         _write_submission(folder, arrays["A"], arrays["beta"][:, 0])
     _write_validation(folder, panel.returns, outcomes)
 
@@ -50,6 +50,10 @@ def record(
         "notes": _notes(config, panel, outcomes),
         "protocols": protocols,
     }
+
+
+def _is_submission(config: TrainConfig) -> bool:
+    return config.goal != "forecast" and (config.depth, config.factors) == (submission.DEPTH, submission.FACTORS)
 
 
 def _write_submission(folder: RunFolder, a: np.ndarray, beta: np.ndarray) -> None:
@@ -112,6 +116,15 @@ def _notes(config: TrainConfig, panel: Panel, outcomes: list[Outcome]) -> list[s
         each.protocol.name == LATER_DATES and each.refits is not None for each in outcomes
     ):
         notes.append("The market's move is left in, as in the challenge, so a cosine also rewards market direction.")
+    if panel.summary.layout == "challenge" and config.goal != "forecast" and not _is_submission(config):
+        notes.append(
+            f"No submission.csv: the challenge needs depth {submission.DEPTH} and {submission.FACTORS} factors."
+        )
+    for goal, own in (("transfer", config.transfer), ("forecast", config.forecast)):
+        if goal != config.goal and own.model_dump() != type(own)().model_dump():
+            notes.append(f"The [{goal}] settings were not used, since the goal is {config.goal}.")
+    if config.sweep.space:
+        notes.append("The [sweep] settings were not used; stiefel sweep runs them.")
     if unfinished := sum(each.unfinished for each in outcomes):
         notes.append(f"{unfinished} of the fits reached training.steps ({config.training.steps}) before converging.")
     return notes

@@ -33,7 +33,7 @@ def _ranking(run: SavedRun, overrides: Sequence[str]) -> str:
     import pandas as pd
 
     from stiefel_torch.tracking.report.ranking import ranking_page
-    from stiefel_torch.workflows.rank import BETAS, LOADINGS, SCORES
+    from stiefel_torch.tracking.storage import BETAS, LOADINGS, SCORES
 
     names = [name for name in (SCORES, LOADINGS, BETAS) if run.has(name)]
     return ranking_page(run, *(pd.read_csv(io.BytesIO(run.read(name)), converters={"period": str}) for name in names))

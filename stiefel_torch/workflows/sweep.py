@@ -9,18 +9,19 @@ from stiefel_torch.config.trials import Trial
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.evaluation.splits import LATER_DATES, OTHER_STOCKS, Protocol
 from stiefel_torch.tracking.board import Board
-from stiefel_torch.tracking.folder import CONFIG, RunFolder, claim, to_json, to_toml
+from stiefel_torch.tracking.folder import RunFolder, claim, to_json, to_toml
 from stiefel_torch.tracking.storage import table_hash
 from stiefel_torch.workflows.inputs import Reporter
 from stiefel_torch.workflows.parallel import check_scheduler
 from stiefel_torch.workflows.train import open_session, train_and_record
-from stiefel_torch.workflows.trials import Arena, divide, run_trials
+from stiefel_torch.workflows.trials import Arena, divide, run_trials, within_reach
 
 
 def run(config: TrainConfig, trials: list[Trial], out: Path | None, scheduler: str | None, report: Reporter) -> Path:
     """Carry out a sweep, and return the folder of the winner's run."""
     check_scheduler(scheduler)
     session = open_session("sweep", config, report)
+    trials = within_reach(session.returns, config, trials)
     arena, reserved = divide(session.returns, config, trials)
     with claim(out, "sweep", config, table_hash(session.panel.returns)) as folder, Board(folder.path) as board:
         results = _results(arena, trials, folder, board, scheduler, report)
@@ -34,7 +35,7 @@ def run(config: TrainConfig, trials: list[Trial], out: Path | None, scheduler: s
         held_out = [reserved, Protocol(other, "not run: the choice among the trials saw those data.")]
         metrics = train_and_record(session._replace(config=winner), held_out, folder, board)
         folder.write("sweep.toml", to_toml(config))
-        folder.write(CONFIG, to_toml(winner))
+        folder.configure(winner)
         metrics["verdict"][0] += f" It won among {len(trials)} trials, none of which saw these data."
         folder.finish(metrics | {"sweep": {"trials": len(trials), "winner": best["trial"], "results": results}})
     return folder.path

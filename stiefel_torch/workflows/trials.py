@@ -1,9 +1,7 @@
 """Scoring a sweep's trials, on data that leave a reserve untouched."""
 
-import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +16,9 @@ from stiefel_torch.core.targets import Task
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.evaluation import splits
 from stiefel_torch.evaluation.scoring import finite_mean
-from stiefel_torch.evaluation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split
+from stiefel_torch.evaluation.splits import OTHER_STOCKS, Protocol, Split
 from stiefel_torch.goals.fitting import Job, fit_many, preparation_of, shape_of
-from stiefel_torch.tracking.board import Board
-from stiefel_torch.tracking.folder import CONFIG, RunFolder, claim, to_json, to_toml
-from stiefel_torch.tracking.storage import table_hash
-from stiefel_torch.workflows.inputs import Reporter
-from stiefel_torch.workflows.parallel import check_scheduler, run_tasks
+from stiefel_torch.workflows.parallel import run_tasks
 
 # A chunk's size depends on the data alone, so that batches and their rounding are the same on any machine.
 _VALUES_IN_A_TASK, _TRIALS_IN_A_TASK = 2**22, 32
@@ -38,6 +32,26 @@ class Arena(NamedTuple):
     splits: list[Split]
     task: Task
     market: str
+
+
+def within_reach(returns: Tensor, config: TrainConfig, trials: Sequence[Trial]) -> list[Trial]:
+    """`trials`, with an error for each whose depth or horizons the data are too short to validate."""
+    errors: dict[tuple[int, int], str | None] = {}
+    checked = []
+    for trial in trials:
+        if trial.config is not None:
+            if (span := (trial.config.depth, max(trial.config.horizons))) not in errors:
+                try:
+                    divide(returns, config, [trial])
+                    errors[span] = None
+                except StiefelError as error:
+                    errors[span] = str(error)
+            if errors[span]:
+                trial = trial._replace(config=None, error=errors[span])
+        checked.append(trial)
+    if all(trial.config is None for trial in checked):
+        raise StiefelError(next(filter(None, errors.values())))
+    return checked
 
 
 def divide(returns: Tensor, config: TrainConfig, trials: Sequence[Trial]) -> tuple[Arena, Protocol]:
@@ -60,9 +74,10 @@ def divide(returns: Tensor, config: TrainConfig, trials: Sequence[Trial]) -> tup
         inner = splits.stock_folds(visible, task, config.validation, config.seed)
         reserved = Protocol(OTHER_STOCKS, f"{count} stocks held out, on the training dates: not a forecast.", [split])
     if not inner.splits or not reserved.splits or days <= task.depth:
-        raise StiefelError(f"a sweep cannot validate on what is left after sweep.reserve; {inner.meaning}")
+        why = inner.meaning.removeprefix("not run: ") if not inner.splits else "the data are too short."
+        raise StiefelError(f"depth {task.depth} cannot be validated on what sweep.reserve leaves: {why}")
     reserved = replace(reserved, meaning=f"{reserved.meaning} The sweep never saw them.")
-    return Arena(visible.numpy().copy(), inner.splits, task, config.market_removal), reserved
+    return Arena(visible.numpy(), inner.splits, task, config.market_removal), reserved
 
 
 def run_trials(

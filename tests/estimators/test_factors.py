@@ -53,6 +53,19 @@ def test_every_model_setting_is_a_parameter():
     assert keys == set(StiefelFactors().get_params())
 
 
+@pytest.mark.parametrize("index", [RETURNS.index.astype(str), RETURNS.index.date])
+def test_dates_as_text_or_objects_are_put_in_order(index):
+    model = StiefelFactors(depth=8, factors=2).fit(RETURNS)
+    assert model.score(RETURNS.set_axis(index)[::-1]) == model.score(RETURNS)
+
+
+def test_the_next_period_needs_only_depth_rows():
+    model = StiefelFactors(depth=8, factors=2).fit(RETURNS)
+    np.testing.assert_allclose(model.predict_next(RETURNS[-9:-1]), model.predict(RETURNS).iloc[-1])
+    with pytest.raises(StiefelError, match="look like prices"):
+        model.score(100 * (1 + RETURNS).cumprod())
+
+
 def test_newest_first_gives_the_same_model():
     model, backwards = (StiefelFactors(depth=8, factors=2).fit(each) for each in (RETURNS, RETURNS[::-1]))
     np.testing.assert_array_equal(model.A_, backwards.A_)
@@ -75,7 +88,8 @@ def test_a_stock_is_predicted_once_it_has_its_share_of_lags():
         (RETURNS.assign(name="text"), "must be numbers"),
         (RETURNS.reset_index(), "must be numbers"),
         (RETURNS.assign(bad=np.inf), "of bad on"),
-        ((1 + RETURNS).cumprod(), "look like prices"),
+        (100 * (1 + RETURNS).cumprod(), "look like prices"),
+        (RETURNS.assign(day=range(300)), "values of day"),
         (RETURNS * 0, "nothing to learn"),
         (pd.concat([RETURNS, RETURNS[-1:]]), "more than one row"),
     ],

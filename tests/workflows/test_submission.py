@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +78,24 @@ def test_the_baseline_command_is_the_organisers_run(stiefel, real_data):
     output = stiefel("baseline", "--data", data, "--out", "run", seed=1234, validation__folds=0, validation__refits=0)
     assert "draw 675 of 1000" in output
     assert stiefel("score", "run/submission.csv", "--data", data).startswith("0.0457878219")
+
+
+def test_a_still_day_and_a_crash_count_as_the_challenge_counts_them(stiefel, challenge):
+    challenge[:, 260], challenge[0, 270] = 0, -0.5
+    pd.DataFrame(challenge.numpy()).rename_axis("stocksID").to_csv("X.csv")
+    stiefel("train", "challenge", "--data", "X.csv", "--out", "run", **QUICK)
+    model = load_file("run/model.safetensors")
+    expected = pytest.approx(dense.mean_cosine(challenge, model["A"] @ model["beta"][:, 0]).item(), abs=1e-9)
+    assert float(stiefel("score", "run/submission.csv", "--data", "X.csv").split()[0]) == expected
+    scores = json.loads(Path("run/metrics.json").read_text())["protocols"]["in_sample"]["scores"]
+    assert scores["stiefel"]["cosine"]["mean"] == expected
+
+
+@pytest.mark.parametrize("options", [{"sep": ";"}, {"sep": ";", "decimal": ","}, {"index": False}, {"header": False}])
+def test_a_submission_in_another_form_is_refused_not_misread(stiefel, challenge, options):
+    pd.DataFrame(dense.noise(2510, 1).numpy()).to_csv("s.csv", **options)
+    assert "a submission is the header ',0'" in stiefel("score", "s.csv", "--data", "X.csv", fails=True)
+
+
+def test_other_sizes_say_that_there_is_no_submission(stiefel, challenge):
+    assert "No submission.csv" in stiefel("train", "challenge", "--data", "X.csv", depth=20, **QUICK)

@@ -98,6 +98,7 @@ def test_random_samples_are_seeded_in_range_and_distinct():
     [
         ({}, "nothing to sweep"),
         ({"dept": [1]}, "the nearest is 'depth'"),
+        ({"transfer.clip": [1.0]}, "no effect unless goal"),
         ({"depth": 5}, "expected a list"),
         ({"depth": {"low": 10, "high": 20}}, "set sweep.samples"),
         ({"depth": list(range(999)), "seed": list(range(999))}, "the limit is"),
@@ -107,3 +108,18 @@ def test_random_samples_are_seeded_in_range_and_distinct():
 def test_a_bad_space_is_named(space, message):
     with pytest.raises(StiefelError, match=message):
         changes(space)
+
+
+def test_a_trial_that_is_too_deep_or_scored_more_easily_fails_alone(stiefel, small_file):
+    space = {"depth": [10, 400], "market": ["mean", "none"], "horizons": [[1], [5]]}
+    stiefel("sweep", "--data", small_file, "--out", "run", **SMALL, **{f"sweep.space.{k}": v for k, v in space.items()})
+    errors = [result["error"] for result in metrics("run")["sweep"]["results"]]
+    assert [error is None for error in errors] == [True] + [False] * 7
+    assert "horizon, 1" in errors[1]
+    assert "market left in" in errors[2]
+    assert "depth 400 cannot be validated" in errors[4]
+
+
+def test_sweeping_the_goal_keeps_the_metric():
+    (trial,) = trials_of(TrainConfig.parse({"sweep": {"space": {"goal": ["in_sample"]}}}))
+    assert trial.config.market_removal == "mean"

@@ -166,6 +166,7 @@ def test_every_run_setting_changes_the_scores(stiefel, small_file, change):
         ({"dept": 5}, "the nearest is 'depth'"),
         ({"learning_rate": 0.1}, "the nearest is 'training.learning_rate'"),
         ({"trainin__steps": 5}, "the nearest is 'training.steps'"),
+        ({"report": 3}, "such as report.quantiles"),
         ({"depth": "many"}, "depth cannot be 'many'"),
         ({"baseline__ridge": "some"}, "expected 'auto' or a valid number"),
         ({"factors": 11}, "factors (11) cannot exceed depth (10)"),
@@ -196,3 +197,17 @@ def test_help_and_config_errors_do_not_import_torch(arguments):
     assert "typer" in imported
     assert not imported & {"torch", "pandas"}
     assert result.returncode == (arguments != "--help")
+
+
+def test_paths_and_numbers_as_people_type_them(stiefel, small_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    output = stiefel("train", "--data", small_file, "--out=~/run", min_history=".5", transfer__clip=1.0, **SMALL)
+    assert (tmp_path / "home/run/metrics.json").exists()
+    assert "[transfer] settings were not used" in output
+    assert "data.path cannot be ''" in stiefel("train", "--data", "", fails=True)
+    assert "put --data before it" in stiefel("train", small_file, fails=True)
+
+
+def test_a_failed_allocation_gets_one_line(stiefel, monkeypatch):
+    monkeypatch.setattr("stiefel_torch.workflows.train.load_panel", lambda _: torch.empty(2**58))
+    assert "out of memory" in stiefel("train", fails=True)

@@ -56,11 +56,14 @@ def render(template: str, run: SavedRun, config: Mapping[str, Any], **context: A
     )
     environment.filters.update(number=number, side=side, scale=scale_of, interval_scale=interval_scale)
     data, name = config["data"], data_name(config)
+    training = {**config["training"], "init": PurePath(config["training"]["init"]).name}
     return environment.get_template(template).render(
         name=name,
         folder=run.path.resolve().name,
         manifest=run.manifest,
         config=config,
-        config_text=tomli_w.dumps({**config, "data": data if name is None else {**data, "path": name}}),
+        config_text=tomli_w.dumps(
+            {**config, "training": training, "data": data if name is None else {**data, "path": name}}
+        ),
         **context,
     )
