@@ -84,6 +84,6 @@ def bare_ffts(returns: torch.Tensor, steps: int) -> None:
     from stiefel_torch.core.lags import fft_length
 
     length = fft_length(returns.shape[1] - 1)
-    for block in torch.nn.functional.pad(returns, (0, length - returns.shape[1])).split(max(4, 2**18 // length)):
+    for block in torch.nn.functional.pad(returns, (0, length - returns.shape[1])).split(max(4, 2**19 // length)):
         for _ in range(steps + 2):
             torch.fft.irfft(torch.fft.rfft(block), length)

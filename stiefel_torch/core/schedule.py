@@ -11,6 +11,7 @@ from stiefel_torch.core.descent import Descent
 from stiefel_torch.core.model import unit
 
 _GAIN, _FADE = 0.4, 0.03  # the adaptive rate is multiplied by exp(gain · cosine of successive gradients - fade)
+_WARM_UP_STEPS = 16
 
 # Adam's epsilons, in units of the first gradient. A has one second moment, but beta has one for each entry, and an
 # entry whose first gradient happens to be small would otherwise get far too long a step.
@@ -36,7 +37,7 @@ class Schedule:
         columns = loss.new_tensor(rows).T
         self._adaptive, self._turn = columns[2:]
         self._any_cosine = any(each.schedule == "cosine" for each in settings)
-        self._decay = settings[0].adam_betas[1]
+        self._momentum, self._decay = settings[0].adam_betas
         _, heads, inputs = first.change.shape
         norm = first.norm.clamp_min(1e-20)
         size_a = torch.linalg.vector_norm(first.a, dim=(1, 2))
@@ -50,6 +51,10 @@ class Schedule:
     def epsilons(self) -> Tensor:
         """For A and for beta: (2, batch, 1, 1)."""
         return self._epsilons[..., None, None]
+
+    def betas(self, step: int) -> tuple[float, float]:
+        """Adam's decay rates. Momentum builds up, since it slows the easy fits that end within a few steps."""
+        return self._momentum * min(1.0, step / _WARM_UP_STEPS), self._decay
 
     def rates(self, step: int, current: Descent, running: Tensor) -> Tensor:
         """For A and for beta: (2, batch, 1, 1), and zero for a model that has stopped."""

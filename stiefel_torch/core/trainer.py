@@ -75,9 +75,9 @@ def train(
         if step == 0:
             schedule = Schedule(settings, values, current)
             groups = [{"params": [each], "eps": eps} for each, eps in zip((a, beta), schedule.epsilons, strict=True)]
-            optimiser = RiemannianAdam(groups, betas=tuple(settings[0].adam_betas))
+            optimiser = RiemannianAdam(groups)
         for group, rate in zip(optimiser.param_groups, schedule.rates(step, current, running), strict=True):
-            group["lr"] = rate
+            group.update(lr=rate, betas=schedule.betas(step))
         a.grad, beta.grad = current.a, current.beta
         optimiser.step()
         steps += running

@@ -1,6 +1,7 @@
 """From returns and settings to fitted factors, for one model or for many in batches."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.core.canonical import Factors, canonical_form
-from stiefel_torch.core.device import choose_device, working_set
+from stiefel_torch.core.device import choose_device, one_thread, working_set
 from stiefel_torch.core.loss import MeanCosineLoss
 from stiefel_torch.core.market import remove_market
 from stiefel_torch.core.model import FactorModel, unit
@@ -20,7 +21,8 @@ from stiefel_torch.goals import forecast, transfer
 from stiefel_torch.goals.problem import Problem, batch_loss, plain_problem
 
 MIN_STOCKS, MIN_DAYS = 2, 10  # the days are those left to predict, after the lags and the longest horizon
-_BATCH = 4  # working sets in a batch: the optimiser's cost is per batch, and a design works in smaller blocks
+_THREADS_FROM = 100_000  # values
+_BATCH = 2  # working sets in a batch: the optimiser's cost is per batch, and a design works in smaller blocks
 
 
 class Job(NamedTuple):
@@ -67,7 +69,9 @@ def check_size(returns: Tensor, settings: ModelSettings) -> None:
 
 
 def fit(job: Job) -> Fit:
-    return succeeded(fit_many([job])[0])
+    """One model. A small one keeps to one thread: waking others costs more than they save, above all under load."""
+    with one_thread() if job.returns.numel() * len(job.settings.horizons) < _THREADS_FROM else nullcontext():
+        return succeeded(fit_many([job])[0])
 
 
 def succeeded(result: Fit | StiefelError) -> Fit:

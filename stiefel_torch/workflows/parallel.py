@@ -1,17 +1,17 @@
 """Independent tasks on this machine's cores, or on a Dask cluster."""
 
-import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from stiefel_torch.core.device import one_thread
 from stiefel_torch.errors import StiefelError
 
 Shared = TypeVar("Shared")
@@ -72,11 +72,7 @@ def check_scheduler(scheduler: str | None) -> None:
 
 @contextmanager
 def _one_thread_each() -> Iterator[None]:
-    with _one_at_a_time, ExitStack() as restore:
-        if torch := sys.modules.get("torch"):
-            restore.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        restore.enter_context(threadpool_limits(1))
+    with _one_at_a_time, one_thread(), threadpool_limits(1):
         yield
 
 
