@@ -10,9 +10,12 @@ import alternatives
 import numpy as np
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 
 import stiefel_torch as product
 
+# These alternatives can be faster on one thread, and get the better of both times.
+ON_BLAS = ("peer", "peer_optimum", "pymanopt_fit", "search_loop", "sklearn_ridge")
 SWEEP = {
     "training.learning_rate": [0.4, 0.6, 0.8, 1.0],
     "training.beta_learning_rate": [0.1, 0.2, 0.4, 0.8],
@@ -60,8 +63,20 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
             ridge = Ridge(fit_intercept=False, copy_X=False)
             return lambda: ridge.fit(alternatives.lag_tensor(values).reshape(-1, 250), values[:, 250:].ravel())
         case ["write"]:
-            (100 * (1 + returns).cumprod()).to_csv(folder / "prices.csv", float_format="%.6g")
+            dated = returns.set_axis(pd.bdate_range("2000-01-03", periods=len(returns))).add_prefix("S")
+            (100 * (1 + dated).cumprod()).to_csv(folder / "prices.csv", float_format="%.6g")
             return lambda: None
+        case ["write_table"]:
+            feature_table(returns).to_parquet(folder / "table.parquet")
+            return lambda: None
+        case ["ranker" | "sklearn_ranked_ridge" as ranker]:
+            from sklearn.linear_model import Ridge
+
+            table = feature_table(returns).dropna(subset="Norm_Ret_F6M")
+            features, target, periods = table.filter(like="X"), table["Norm_Ret_F6M"], table["time_period"]
+            if ranker == "ranker":
+                return lambda: product.StiefelRanker().fit(features, target, periods)
+            return lambda: Ridge().fit(features.groupby(periods).rank(pct=True).fillna(0.5), target)
         case ["read_returns"]:
             return lambda: product.read_returns(folder / "prices.csv")
         case ["read_csv"]:
@@ -69,6 +84,13 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
         case ["trials" | "one_at_a_time" as how, goal, *rest]:
             return sweep(how, goal, returns, *rest)
     raise SystemExit(f"no case {name!r}")
+
+
+def feature_table(returns: pd.DataFrame) -> pd.DataFrame:
+    """As many stocks, 96 features, and 14 to 56 periods."""
+    from stiefel_torch.data.ranking_simulated import simulated_table
+
+    return simulated_table(max(14, len(returns) // 90), returns.shape[1], 16, seed=7)
 
 
 def sweep(how: str, goal: str, returns: pd.DataFrame, device: str = "cpu", samples: str = "0") -> Callable[[], object]:
@@ -98,9 +120,9 @@ def sweep(how: str, goal: str, returns: pd.DataFrame, device: str = "cpu", sampl
 
 
 def best_time(function: Callable[[], object]) -> float:
-    """The best of up to 20 runs, in about three seconds. The first, which warms caches, counts only if it is long."""
+    """The best of up to 20 runs, in about two seconds. The first, which warms caches, counts only if it is long."""
     times: list[float] = []
-    while len(times) < 20 and (sum(times[1:]) < 3 and (not times or times[-1] < 8)):
+    while len(times) < 20 and sum(times[1:]) < 2 and (not times or times[-1] < 8):
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)
@@ -109,4 +131,13 @@ def best_time(function: Callable[[], object]) -> float:
 
 if __name__ == "__main__":
     case, stocks, days, scratch = sys.argv[1:]
-    print(best_time(work(case, product.simulate_market(int(stocks), int(days), seed=7), Path(scratch))))
+    saved = Path(scratch, "returns.npy")
+    if case == "simulate":  # apart, so that the simulator's memory counts in no other case
+        np.save(saved, np.ascontiguousarray(product.simulate_market(int(stocks), int(days), seed=7).to_numpy().T))
+        raise SystemExit
+    function = work(case, pd.DataFrame(np.load(saved).T, copy=False), Path(scratch))
+    seconds = best_time(function)
+    if case in ON_BLAS:
+        with threadpool_limits(1, "blas"):
+            seconds = min(seconds, best_time(function))
+    print(seconds)

@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 SMALL, USUAL, LARGE = SIZES = (50, 754), (500, 2520), (2500, 5040)
+CASES = Path(__file__).with_name("cases.py")
 GOALS = ("in_sample", "transfer", "forecast")
 IMPORTS = (
     "import torch, geoopt, pandas, torch.utils.tensorboard;"
@@ -35,6 +36,7 @@ PYTHON = {
     "score": {"scipy_convolve": SIZES},
     "random_search": {"search_loop": SIZES[:1]},
     "ridge": {"sklearn_ridge": SIZES[:2]},
+    "ranker": {"sklearn_ranked_ridge": SIZES},
     "read_returns": {"read_csv": SIZES},
 }
 
@@ -53,15 +55,17 @@ def process(*arguments: object) -> tuple[str, float, float]:
         return output.read(), seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+@cache
 def folder(size: tuple[int, int]) -> Path:
-    path = Path(SCRATCH.name, str(size[0]))
-    path.mkdir(exist_ok=True)
+    path = Path(SCRATCH.name, f"{size[0]}x{size[1]}")
+    path.mkdir()
+    process(CASES, "simulate", *size, path)
     return path
 
 
 @cache
 def case(name: str, size: tuple[int, int]) -> tuple[float, float]:
-    output, _, peak = process(Path(__file__).with_name("cases.py"), name, *size, folder(size))
+    output, _, peak = process(CASES, name, *size, folder(size))
     return float(output), peak
 
 
@@ -104,6 +108,7 @@ def commands() -> None:
     columns = {}
     for size in SIZES:
         case("write", size)
+        case("write_table", size)
         home = folder(size)
         data = ("--data", home / "prices.csv")
         columns[label(size)] = {
@@ -114,6 +119,9 @@ def commands() -> None:
             "predict": command("predict", home / "train", *data),
             "score": command("score", home / "baseline/submission.csv", *data),
             "report": command("report", home / "train"),
+            "rank, stiefel and ridge": command(
+                "rank", "--data", home / "table.parquet", "--out", home / "rank", "--set=methods=['stiefel', 'ridge']"
+            ),
             "compare": command("compare", home / "train", home / "baseline"),
         }
     header(f"Command; x is over the bare imports' {imports():.1f} s", *columns)

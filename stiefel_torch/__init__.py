@@ -1,5 +1,6 @@
 """Stock-return factors on the Stiefel manifold. Names load on first use, so importing the package is instant."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
     from stiefel_torch.data.simulated import simulate_market
     from stiefel_torch.estimators.factors import StiefelFactors, mean_cosine_loss
     from stiefel_torch.estimators.ranker import StiefelRanker, backtest
+
+# If it has allocated nothing yet, PyTorch then asks Linux for huge pages, as NumPy does by default. Page faults are
+# otherwise a third of a large fit's time.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 __all__ = [
     "FactorModel",

@@ -1,6 +1,5 @@
 """The `stiefel` command. Each subcommand checks its settings before it imports anything heavy."""
 
-import os
 import re
 import sys
 from pathlib import Path
@@ -168,8 +167,6 @@ def _train(
 
 def main() -> None:
     """Run the command, turning what a user can mend into one line on standard error."""
-    # PyTorch then asks Linux for huge pages, which saves a large run millions of page faults.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         app(prog_name="stiefel")
     except StiefelError as error:

@@ -1,6 +1,5 @@
 """Lagged products as banded matrix multiplications. Unlike an FFT, these never mix one day's rounding into another."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -32,8 +31,8 @@ def daily_products(inputs: Tensor, targets: Tensor) -> Tensor:
     """
     count = targets.shape[1]
     depth = inputs.shape[1] - count
-    rows = []
+    result = inputs.new_empty(count, depth)
     for start in range(0, count, _DAYS):
         products = targets[:, start : start + _DAYS].T @ inputs[:, start : start + depth + _DAYS - 1]
-        rows.append(products.as_strided((len(products), depth), (products.shape[1] + 1, 1)))
-    return torch.cat(rows).flip(1)
+        result[start : start + _DAYS] = products.as_strided((len(products), depth), (products.shape[1] + 1, 1)).flip(1)
+    return result

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stiefel_torch.core.blocks import total
 from stiefel_torch.core.targets import has_gaps, trailing_sum
 
 _PRIOR_DAYS = 20  # a beta starts at one, with the weight of this many days
@@ -14,7 +15,7 @@ def centre(values: Tensor) -> Tensor:
     mean = values.nanmean(0) if has_gaps(values) else values.mean(0)
     centred = values - mean
     rounding = 16 * torch.finfo(values.dtype).eps * mean.abs()
-    if (flat := centred.nan_to_num().abs_().amax(0) <= rounding).any():
+    if (flat := total(lambda own: own.nan_to_num().abs_(), centred, dim=0)[0] <= len(values) * rounding).any():
         centred[:, flat] *= 0
     return centred
 

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stiefel_torch.core.blocks import blocks, energy, total
+
 
 class Daily(NamedTuple):
     """A score for each day (NaN where there is no target), and each stock's influence on their sum."""
@@ -18,17 +20,19 @@ class Direction:
     """A target to take cosines with. It is zero wherever a stock is not scored, and predictions must be too."""
 
     def __init__(self, target: Tensor) -> None:
-        energy = (target * target).sum(0)
-        self.idle = energy == 0
-        self.unit = target * energy.rsqrt().nan_to_num(posinf=0.0)
+        size = energy(target, 0)[0]
+        self.idle = size == 0
+        self.unit = target * size.rsqrt().nan_to_num(posinf=0.0)
 
     def cosines(self, predicted: Tensor) -> Daily:
         """A day with a target and no prediction scores zero; a day with no target is left out."""
-        power, product = predicted * predicted, predicted * self.unit
-        inverse = power.sum(0).rsqrt().nan_to_num(posinf=0.0)
-        cosine = product.sum(0) * inverse
-        influence = product @ inverse - 0.5 * (power @ (cosine * inverse**2) + self.unit.square() @ cosine)
-        return Daily(cosine.masked_fill(self.idle, torch.nan).numpy(), influence.numpy())
+        inverse = energy(predicted, 0)[0].rsqrt().nan_to_num(posinf=0.0)
+        cosine = total(torch.mul, predicted, self.unit, dim=0)[0] * inverse
+        influence = [
+            (own * unit) @ inverse - 0.5 * (own.square() @ (cosine * inverse**2) + unit.square() @ cosine)
+            for own, unit in blocks(predicted, self.unit)
+        ]
+        return Daily(cosine.masked_fill(self.idle, torch.nan).numpy(), torch.cat(influence).numpy())
 
 
 def centred_ranks(values: Tensor, scored: Tensor | None = None) -> Tensor:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from stiefel_torch.core.blocks import blocks, energy, total
 from stiefel_torch.core.targets import has_gaps
 
 _OUTLIER = 4.0  # standard deviations; a larger move adds no more to an estimate of volatility
@@ -42,8 +43,10 @@ def soft_clip(values: Tensor, limit: float | str) -> Tensor:
     """z / √(1 + (z / limit)²), in a new tensor; a copy if the limit is 'off'."""
     if isinstance(limit, str):
         return values.clone()
-    ratio = (values / limit).clamp_(-1e6, 1e6)
-    return (ratio * ratio).add_(1).rsqrt_().mul_(ratio).mul_(limit)
+    clipped = values / limit
+    for (ratio,) in blocks(clipped):
+        ratio.mul_(ratio.clamp_(-1e6, 1e6).square().add_(1).rsqrt_()).mul_(limit)
+    return clipped
 
 
 def reciprocal(sizes: Tensor) -> Tensor:
@@ -53,17 +56,17 @@ def reciprocal(sizes: Tensor) -> Tensor:
 
 def lengths(values: Tensor, dim: int) -> Tensor:
     """Euclidean lengths along `dim`, which is kept."""
-    return (values * values).sum(dim, keepdim=True).sqrt_()
+    return energy(values, dim).sqrt_()
 
 
 def _typical_move(values: Tensor) -> Tensor:
     """Each stock's median absolute return, over the days on which it moved."""
-    moves = values.abs()
-    return moves.masked_fill_(moves == 0, torch.nan).nanmedian(1, keepdim=True).values.nan_to_num_()
+    medians = [own.abs().masked_fill_(own == 0, torch.nan).nanmedian(1, keepdim=True)[0] for (own,) in blocks(values)]
+    return torch.cat(medians).nan_to_num_()
 
 
 def _capped_size(values: Tensor, missing: Tensor | None, dim: int) -> Tensor:
     """The root mean square of the values that are present, with outliers capped."""
-    power = values.clamp(-_OUTLIER, _OUTLIER).square_().sum(dim, keepdim=True)
+    power = total(lambda own: own.clamp(-_OUTLIER, _OUTLIER).square_(), values, dim=dim)
     count = values.shape[dim] - (0 if missing is None else missing.sum(dim, keepdim=True, dtype=torch.int32))
     return (power / count).nan_to_num_().sqrt_()

@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from stiefel_torch.config.goals import TransferSettings
+from stiefel_torch.core.blocks import total
 from stiefel_torch.core.loss import Prior
 from stiefel_torch.core.targets import Task
 from stiefel_torch.goals.components import Components, shared_components
 from stiefel_torch.goals.evidence import lag_evidence, one_day, over_horizons
 from stiefel_torch.goals.posterior import posterior
 from stiefel_torch.goals.problem import Problem, plain_problem
-from stiefel_torch.goals.scaling import Scaled, lengths, reciprocal, soft_clip, standardise
+from stiefel_torch.goals.scaling import Scaled, reciprocal, soft_clip, standardise
 
 _OWN_CLIP = 3.0  # times `clip`: large moves say little about other stocks' moves, but much about their habits
 _HALF_RAW = 50  # the number of stocks at which volatility counts with half its true power of two
@@ -46,7 +47,9 @@ class _Denoiser(NamedTuple):
 
     def weigh_days(self, targets: Tensor) -> Tensor:
         """Divide each day, in place, by the length that it has in raw returns: the cosine there does the same."""
-        return targets.mul_(reciprocal(lengths(targets * self.volatility, 0)))
+        return targets.mul_(
+            reciprocal(total(lambda own, size: (own * size).square_(), targets, self.volatility, dim=0).sqrt_())
+        )
 
 
 def prepare(returns: Tensor, task: Task, settings: TransferSettings) -> Problem:

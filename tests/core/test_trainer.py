@@ -59,7 +59,7 @@ def test_a_model_in_a_batch_ends_where_it_would_alone(goal, shared):
     panels = [dense.noise(6 + seed, 80, seed, 0.05 * (seed % 2)) for seed in range(4)]
     jobs = [
         Job(panels[1 if shared else seed], settings(training, goal=goal, dtype="float64"))
-        for seed, training in enumerate([{}, {"steps": 2}, {"learning_rate": 0.05}, {"schedule": "cosine", "steps": 9}])
+        for seed, training in enumerate([{}, {"steps": 1}, {"learning_rate": 0.05}, {"schedule": "cosine", "steps": 9}])
     ]
     batches = set()
     together = fit_many(jobs, lambda positions, _: batches.add(tuple(positions)))
