@@ -24,7 +24,9 @@ from stiefel_torch.tracking.storage import HISTORY, unpack_table
 def predict(run: SavedRun, data: Path, overrides: Sequence[str] = ()) -> tuple[pd.DataFrame, list[str]]:
     """The stock, score and rank of the last period in `data` by the first of `methods`, and notes on how."""
     changes = parse_overrides(overrides, only=("data", "methods", "protocol", "device"))
-    config = RankConfig.parse(with_changes(run.config, {**changes, "table.features": run.metrics["data"]["features"]}))
+    # The device that the run used may not be on this machine.
+    changes = {"device": "auto", **changes, "table.features": run.metrics["data"]["features"]}
+    config = RankConfig.parse(with_changes(run.config, changes))
     method = config.methods[0]
     check_installed([method])
     table = _extended(run, data, config)
