@@ -14,7 +14,8 @@ import time
 from functools import cache
 from pathlib import Path
 
-SMALL, USUAL, LARGE = SIZES = (50, 754), (500, 2520), (2500, 5040)
+SMALL = (50, 754)
+SIZES = SMALL, (500, 2520), (2500, 5040)
 CASES = Path(__file__).with_name("cases.py")
 GOALS = ("in_sample", "transfer", "forecast")
 IMPORTS = (

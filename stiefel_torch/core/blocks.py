@@ -29,3 +29,8 @@ def total(function: Callable[..., Tensor], *panels: Tensor, dim: int) -> Tensor:
 def energy(values: Tensor, dim: int) -> Tensor:
     """The sum of squares along `dim`, which is kept."""
     return total(torch.square, values, dim=dim)
+
+
+def inverse_root(energies: Tensor) -> Tensor:
+    """1 / √energy, and zero where there is nothing to scale."""
+    return energies.rsqrt().nan_to_num_(posinf=0.0)

@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from stiefel_torch.core.blocks import inverse_root
+
 
 class Moments(NamedTuple):
     """For predictions S and targets y: overlap <S, y> and energy |S|², each (batch, heads, periods).
@@ -55,7 +57,7 @@ class GramDesign:
 
     def correlation(self) -> Tensor:
         size = self.gram.diagonal(dim1=-2, dim2=-1).mean(-1, keepdim=True)
-        return self.cross * size.rsqrt().nan_to_num(posinf=0.0)
+        return self.cross * inverse_root(size)
 
     def select(self, models: Tensor) -> "GramDesign":
         return GramDesign(members(self.gram, models), members(self.cross, models))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stiefel_torch.core.blocks import inverse_root
 from stiefel_torch.core.design import Moments, members
 from stiefel_torch.core.device import working_set
 
@@ -70,7 +71,7 @@ class LagDesign:
         return Moments(overlap, energy, pullback)
 
     def correlation(self) -> Tensor:
-        scale = self.lag_energy.rsqrt().nan_to_num(posinf=0.0).unsqueeze(2)
+        scale = inverse_root(self.lag_energy).unsqueeze(2)
         return self._lags([_correlate(block, block.targets * scale) for block in self.blocks])
 
     def select(self, models: Tensor) -> "LagDesign":

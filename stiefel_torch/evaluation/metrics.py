@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.core.blocks import blocks, energy, total
+from stiefel_torch.core.blocks import blocks, energy, inverse_root, total
 
 
 class Daily(NamedTuple):
@@ -22,11 +22,11 @@ class Direction:
     def __init__(self, target: Tensor) -> None:
         size = energy(target, 0)[0]
         self.idle = size == 0
-        self.unit = target * size.rsqrt().nan_to_num(posinf=0.0)
+        self.unit = target * inverse_root(size)
 
     def cosines(self, predicted: Tensor) -> Daily:
         """A day with a target and no prediction scores zero; a day with no target is left out."""
-        inverse = energy(predicted, 0)[0].rsqrt().nan_to_num(posinf=0.0)
+        inverse = inverse_root(energy(predicted, 0)[0])
         cosine = total(torch.mul, predicted, self.unit, dim=0)[0] * inverse
         influence = [
             (own * unit) @ inverse - 0.5 * (own.square() @ (cosine * inverse**2) + unit.square() @ cosine)

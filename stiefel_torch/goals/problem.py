@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stiefel_torch.core.blocks import energy
+from stiefel_torch.core.blocks import energy, inverse_root
 from stiefel_torch.core.lags import LagDesign
 from stiefel_torch.core.loss import MeanCosineLoss, Prior
 from stiefel_torch.core.targets import Task, forward_returns, has_gaps
@@ -33,7 +33,7 @@ def plain_problem(returns: Tensor, task: Task) -> Problem:
         mask = ~targets.isnan()
         targets.nan_to_num_()
     for target in targets:
-        target *= energy(target, 0).rsqrt_().nan_to_num_(posinf=0.0)
+        target *= inverse_root(energy(target, 0))
     return Problem(returns.nan_to_num() if has_gaps(returns) else returns, targets, mask)
 
 

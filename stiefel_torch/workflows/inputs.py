@@ -47,7 +47,7 @@ def as_tensor(returns: pd.DataFrame) -> Tensor:
 
 def saved_filters(run: SavedRun) -> Tensor:
     """A saved model's A·beta: (horizons, depth)."""
-    if not run.has(MODEL) or run.kind == "rank":
+    if not run.has(MODEL):
         raise StiefelError(f"{run.path} is a {run.kind} run, and holds no filter of past returns")
     model = unpack_arrays(run.read(MODEL))
     return torch.from_numpy(model["A"] @ model["beta"]).T.contiguous()

@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from stiefel_torch.evaluation.significance import Estimate
 from stiefel_torch.tracking.report.page import number
 
-BLUE, ORANGE, PALE_BLUE, PALE_ORANGE, GREY = "#1d5bbf", "#d2691e", "#9dbcea", "#eebd94", "#8a93a0"
+BLUE, ORANGE, PALE_BLUE, GREY = "#1d5bbf", "#d2691e", "#9dbcea", "#8a93a0"
 _OTHERS = (GREY, ORANGE, "#2a9d8f", "#9467bd", "#c9a227", "#d1608f", "#7a5c48", "#56b4e9", "#6b8e23")
 _INK = "#39424e"
 _LETTERS_ACROSS = 44  # of tick labels and the gaps between them, at a phone's width
