@@ -47,8 +47,8 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
 
             return lambda: fftconvolve(values, np.ones((1, 250)), "valid", axes=1)
         case ["random_search" | "ridge" as baseline]:
-            from stiefel_torch.baselines import classic, random_search, statistics
-            from stiefel_torch.core.targets import Task
+            from stiefel_torch.engine.targets import Task
+            from stiefel_torch.methods.baselines import classic, random_search, statistics
 
             def search(own):
                 return random_search.random_search(own, random_search.draw(1000, 250, 10, 0))

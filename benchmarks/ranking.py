@@ -26,15 +26,15 @@ from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.ranking_table import ranking_table
-from stiefel_torch.evaluation.significance import estimate
-from stiefel_torch.ranking.backtest import Outcome, Study, Task, run_task
-from stiefel_torch.ranking.features import months_and_averages, zero_filled
-from stiefel_torch.ranking.methods import stepwise_ridge, subset_bayes
-from stiefel_torch.ranking.moments import centred
-from stiefel_torch.ranking.problem import mean_spearman, stacked
-from stiefel_torch.ranking.protocol import gap_of, pose, predicted_positions
-from stiefel_torch.ranking.results import collect
-from stiefel_torch.ranking.search import toggle_search
+from stiefel_torch.inputs.features import months_and_averages, zero_filled
+from stiefel_torch.methods.tables import stepwise_ridge, subset_bayes
+from stiefel_torch.methods.tables.moments import centred
+from stiefel_torch.methods.tables.problem import mean_spearman, stacked
+from stiefel_torch.methods.tables.search import toggle_search
+from stiefel_torch.validation.significance import estimate
+from stiefel_torch.validation.tables.backtest import Outcome, Study, Task, run_task
+from stiefel_torch.validation.tables.protocol import gap_of, pose, predicted_positions
+from stiefel_torch.validation.tables.results import collect
 from stiefel_torch.workflows.rank import load_table
 
 PROTOCOLS = ("strict", "same_period")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from stiefel_torch.errors import StiefelError
 
 if TYPE_CHECKING:
-    from stiefel_torch.core.canonical import canonical_form
-    from stiefel_torch.core.model import FactorModel
+    from stiefel_torch.api.factors import StiefelFactors, mean_cosine_loss
+    from stiefel_torch.api.ranker import StiefelRanker, backtest
     from stiefel_torch.data.reader import read_returns
     from stiefel_torch.data.simulated import simulate_market
-    from stiefel_torch.estimators.factors import StiefelFactors, mean_cosine_loss
-    from stiefel_torch.estimators.ranker import StiefelRanker, backtest
+    from stiefel_torch.engine.canonical import canonical_form
+    from stiefel_torch.engine.model import FactorModel
 
 # If it has allocated nothing yet, PyTorch then asks Linux for huge pages, as NumPy does by default. Page faults are
 # otherwise a third of a large fit's time.
@@ -31,12 +31,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FactorModel": "core.model",
-    "StiefelFactors": "estimators.factors",
-    "StiefelRanker": "estimators.ranker",
-    "backtest": "estimators.ranker",
-    "canonical_form": "core.canonical",
-    "mean_cosine_loss": "estimators.factors",
+    "FactorModel": "engine.model",
+    "StiefelFactors": "api.factors",
+    "StiefelRanker": "api.ranker",
+    "backtest": "api.ranker",
+    "canonical_form": "engine.canonical",
+    "mean_cosine_loss": "api.factors",
     "read_returns": "data.reader",
     "simulate_market": "data.simulated",
 }

@@ -7,7 +7,7 @@ from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.ranking_table import ranking_table
-from stiefel_torch.ranking.protocol import pose
+from stiefel_torch.validation.tables.protocol import pose
 
 METHODS = load(RankConfig, "rank_all").methods
 QUICK = {"trees": {"count": 10}, "neural": {"epochs": 1, "seeds": 1}}

@@ -66,7 +66,7 @@ def rank(
 def compare(runs: Annotated[list[Path], typer.Argument(help="Finished runs' folders.")]) -> None:
     """Set runs side by side."""
     from stiefel_torch.cli.results import show_comparison
-    from stiefel_torch.tracking.folder import SavedRun
+    from stiefel_torch.workflows.runs.folder import SavedRun
 
     show_comparison([SavedRun.open(path) for path in runs])
 
@@ -105,7 +105,7 @@ def predict(
     overrides: Set = None,
 ) -> None:
     """Rank the stocks for the period after the data's last row."""
-    from stiefel_torch.tracking.folder import SavedRun
+    from stiefel_torch.workflows.runs.folder import SavedRun
 
     saved = SavedRun.open(run)
     if saved.kind == "rank":
@@ -128,7 +128,7 @@ def predict(
 @app.command()
 def report(run: Run, overrides: Set = None) -> None:
     """Write a run's self-contained HTML page."""
-    from stiefel_torch.tracking.folder import SavedRun
+    from stiefel_torch.workflows.runs.folder import SavedRun
 
     saved = SavedRun.open(run)
     from stiefel_torch.workflows.report import write_report
@@ -149,7 +149,7 @@ def _train(
     from stiefel_torch.config.loading import load
     from stiefel_torch.config.run import TrainConfig
     from stiefel_torch.config.trials import trials_of
-    from stiefel_torch.tracking.folder import SavedRun
+    from stiefel_torch.workflows.runs.folder import SavedRun
 
     config = load(TrainConfig, source, data, overrides or ())
     trials = trials_of(config) if kind == "sweep" else None

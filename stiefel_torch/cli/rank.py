@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from stiefel_torch.cli.display import interval, number, progress, say, show_table
 from stiefel_torch.cli.results import changed_settings
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.tracking.folder import SavedRun
+from stiefel_torch.workflows.runs.folder import SavedRun
 
 if TYPE_CHECKING:
     import pandas as pd

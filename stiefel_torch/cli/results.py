@@ -5,7 +5,7 @@ from typing import Any
 
 from stiefel_torch.cli.display import interval, number, say, show_table
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.tracking.folder import SavedRun
+from stiefel_torch.workflows.runs.folder import SavedRun
 
 _PROTOCOLS = ("later_dates", "other_stocks", "in_sample")
 _TRIALS_SHOWN = 5

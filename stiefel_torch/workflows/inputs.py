@@ -15,8 +15,8 @@ from stiefel_torch.data import simulated
 from stiefel_torch.data.panel import Panel, panel_from_returns
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.tracking.folder import SavedRun
-from stiefel_torch.tracking.storage import MODEL, unpack_arrays
+from stiefel_torch.workflows.runs.folder import SavedRun
+from stiefel_torch.workflows.runs.storage import MODEL, unpack_arrays
 
 Reporter = Callable[[str, int, int], None]  # a stage's name, how much of it is done, and how much there is
 

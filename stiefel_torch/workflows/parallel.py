@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from stiefel_torch.core.device import one_thread
+from stiefel_torch.engine.device import one_thread
 from stiefel_torch.errors import StiefelError
 
 Shared = TypeVar("Shared")

@@ -12,14 +12,14 @@ from torch import Tensor
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.core.targets import Task, enough_history
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.text import spreadsheet_safe
+from stiefel_torch.engine.targets import Task, enough_history
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.evaluation.scoring import Predictor
-from stiefel_torch.tracking.folder import SavedRun, write_atomically
+from stiefel_torch.validation.scoring import Predictor
 from stiefel_torch.workflows.inputs import as_tensor, saved_filters
+from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
 
 _HISTORY_HEADER = b"date,asset,factor\n"
 _SILENT_ROWS = 10

@@ -6,18 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.core.device import choose_device
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.ranking_table import RankingTable, ranking_table, read_frame
 from stiefel_torch.data.text import spreadsheet_safe
+from stiefel_torch.engine.device import choose_device
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.ranking.backtest import Outcome, Study, Task, run_task
-from stiefel_torch.ranking.problem import Prediction
-from stiefel_torch.ranking.registry import check_installed
-from stiefel_torch.ranking.results import Backtest, collect, factor_tables
-from stiefel_torch.tracking.board import Board
-from stiefel_torch.tracking.folder import RunFolder, claim, to_toml
-from stiefel_torch.tracking.storage import (
+from stiefel_torch.methods.tables.problem import Prediction
+from stiefel_torch.methods.tables.registry import check_installed
+from stiefel_torch.validation.tables.backtest import Outcome, Study, Task, run_task
+from stiefel_torch.validation.tables.results import Backtest, collect, factor_tables
+from stiefel_torch.workflows.inputs import Reporter
+from stiefel_torch.workflows.parallel import check_scheduler, run_tasks
+from stiefel_torch.workflows.runs.board import Board
+from stiefel_torch.workflows.runs.folder import RunFolder, claim, to_toml
+from stiefel_torch.workflows.runs.storage import (
     BETAS,
     HISTORY,
     LOADINGS,
@@ -27,8 +29,6 @@ from stiefel_torch.tracking.storage import (
     table_hash,
     unpack_arrays,
 )
-from stiefel_torch.workflows.inputs import Reporter
-from stiefel_torch.workflows.parallel import check_scheduler, run_tasks
 
 _SIMULATED = "the built-in simulated table, whose scores say nothing about any market"
 

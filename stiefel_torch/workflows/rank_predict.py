@@ -13,12 +13,12 @@ from stiefel_torch.data.ranking_periods import period_order
 from stiefel_torch.data.ranking_table import RankingTable, ranking_table, read_frame
 from stiefel_torch.data.text import spreadsheet_safe
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.ranking.backtest import Study
-from stiefel_torch.ranking.problem import Problem
-from stiefel_torch.ranking.protocol import gap_of, history, ranks_among, training_rows
-from stiefel_torch.ranking.registry import check_installed
-from stiefel_torch.tracking.folder import SavedRun
-from stiefel_torch.tracking.storage import HISTORY, unpack_table
+from stiefel_torch.methods.tables.problem import Problem
+from stiefel_torch.methods.tables.registry import check_installed
+from stiefel_torch.validation.tables.backtest import Study
+from stiefel_torch.validation.tables.protocol import gap_of, history, ranks_among, training_rows
+from stiefel_torch.workflows.runs.folder import SavedRun
+from stiefel_torch.workflows.runs.storage import HISTORY, unpack_table
 
 
 def predict(run: SavedRun, data: Path, overrides: Sequence[str] = ()) -> tuple[pd.DataFrame, list[str]]:

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from stiefel_torch.baselines.suite import UNFITTED
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.core.canonical import Factors
 from stiefel_torch.data import submission
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.canonical import Factors
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.evaluation.splits import IN_SAMPLE, LATER_DATES, Protocol
-from stiefel_torch.evaluation.validation import Validation, estimate_daily, pool, summarise, verdict
-from stiefel_torch.goals.fitting import task_of
-from stiefel_torch.tracking import storage
-from stiefel_torch.tracking.folder import RunFolder
+from stiefel_torch.methods.baselines.suite import UNFITTED
+from stiefel_torch.methods.goals.fitting import task_of
+from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, Protocol
+from stiefel_torch.validation.validation import Validation, estimate_daily, pool, summarise, verdict
+from stiefel_torch.workflows.runs import storage
+from stiefel_torch.workflows.runs.folder import RunFolder
 
 
 class Outcome(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.core.targets import Task
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.submission import DEPTH, TOLERANCE, orthonormality_error, read_submission, restacked
+from stiefel_torch.engine.targets import Task
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.evaluation.scoring import Scorer
+from stiefel_torch.validation.scoring import Scorer
 from stiefel_torch.workflows.inputs import as_tensor
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import Trial
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.evaluation.splits import LATER_DATES, OTHER_STOCKS, Protocol
-from stiefel_torch.tracking.board import Board
-from stiefel_torch.tracking.folder import RunFolder, claim, to_json, to_toml
-from stiefel_torch.tracking.storage import table_hash
+from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol
 from stiefel_torch.workflows.inputs import Reporter
 from stiefel_torch.workflows.parallel import check_scheduler
+from stiefel_torch.workflows.runs.board import Board
+from stiefel_torch.workflows.runs.folder import RunFolder, claim, to_json, to_toml
+from stiefel_torch.workflows.runs.storage import table_hash
 from stiefel_torch.workflows.train import open_session, train_and_record
 from stiefel_torch.workflows.trials import Arena, divide, run_trials, within_reach
 

@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from stiefel_torch.baselines.random_search import Search
-from stiefel_torch.baselines.suite import RANDOM_SEARCH, Baselines
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.core.canonical import Factors
-from stiefel_torch.core.device import choose_device
-from stiefel_torch.core.trainer import Progress
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.canonical import Factors
+from stiefel_torch.engine.device import choose_device
+from stiefel_torch.engine.trainer import Progress
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.evaluation import splits
-from stiefel_torch.evaluation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol
-from stiefel_torch.evaluation.validation import validate
-from stiefel_torch.goals.fitting import Fit, Job, check_size, fit_many, succeeded, task_of
-from stiefel_torch.tracking.board import Board
-from stiefel_torch.tracking.folder import RunFolder, claim, to_toml
-from stiefel_torch.tracking.storage import table_hash
+from stiefel_torch.methods.baselines.random_search import Search
+from stiefel_torch.methods.baselines.suite import RANDOM_SEARCH, Baselines
+from stiefel_torch.methods.goals.fitting import Fit, Job, check_size, fit_many, succeeded, task_of
+from stiefel_torch.validation import splits
+from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol
+from stiefel_torch.validation.validation import validate
 from stiefel_torch.workflows.inputs import Reporter, as_tensor, load_panel, saved_start
 from stiefel_torch.workflows.record import Outcome, record
+from stiefel_torch.workflows.runs.board import Board
+from stiefel_torch.workflows.runs.folder import RunFolder, claim, to_toml
+from stiefel_torch.workflows.runs.storage import table_hash
 from stiefel_torch.workflows.watching import Curve, log_pictures
 
 MODEL_NAME = "stiefel"

@@ -11,13 +11,13 @@ from torch.nn.functional import pad
 
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import Trial
-from stiefel_torch.core.device import choose_device
-from stiefel_torch.core.targets import Task
+from stiefel_torch.engine.device import choose_device
+from stiefel_torch.engine.targets import Task
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.evaluation import splits
-from stiefel_torch.evaluation.scoring import finite_mean
-from stiefel_torch.evaluation.splits import OTHER_STOCKS, Protocol, Split
-from stiefel_torch.goals.fitting import Job, fit_many, preparation_of, shape_of
+from stiefel_torch.methods.goals.fitting import Job, fit_many, preparation_of, shape_of
+from stiefel_torch.validation import splits
+from stiefel_torch.validation.scoring import finite_mean
+from stiefel_torch.validation.splits import OTHER_STOCKS, Protocol, Split
 from stiefel_torch.workflows.parallel import run_tasks
 
 # A chunk's size depends on the data alone, so that batches and their rounding are the same on any machine.

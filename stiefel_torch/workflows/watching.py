@@ -6,16 +6,16 @@ from functools import lru_cache
 from torch import Tensor
 
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.core.canonical import Factors
-from stiefel_torch.core.manifold import orthonormality_error
-from stiefel_torch.core.trainer import Progress
-from stiefel_torch.evaluation.metrics import Daily
-from stiefel_torch.evaluation.scoring import Scorer, finite_mean
-from stiefel_torch.evaluation.splits import IN_SAMPLE, Protocol
-from stiefel_torch.evaluation.validation import pool
-from stiefel_torch.goals.fitting import Fit, task_of
-from stiefel_torch.tracking.board import Board
-from stiefel_torch.tracking.pictures import bars
+from stiefel_torch.engine.canonical import Factors
+from stiefel_torch.engine.manifold import orthonormality_error
+from stiefel_torch.engine.trainer import Progress
+from stiefel_torch.methods.goals.fitting import Fit, task_of
+from stiefel_torch.validation.metrics import Daily
+from stiefel_torch.validation.scoring import Scorer, finite_mean
+from stiefel_torch.validation.splits import IN_SAMPLE, Protocol
+from stiefel_torch.validation.validation import pool
+from stiefel_torch.workflows.runs.board import Board
+from stiefel_torch.workflows.runs.pictures import bars
 
 _EVERY_STEP_UNTIL = 10
 _MOST_PICTURED = 16

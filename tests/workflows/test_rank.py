@@ -14,9 +14,9 @@ from stiefel_torch import StiefelError
 from stiefel_torch.cli.main import app
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.ranking.backtest import run_task
-from stiefel_torch.tracking.folder import SavedRun
+from stiefel_torch.validation.tables.backtest import run_task
 from stiefel_torch.workflows import rank
+from stiefel_torch.workflows.runs.folder import SavedRun
 from tests.ranking_tables import TARGET, long_table, small_table
 
 METHODS = '--set=methods=["stiefel","ridge"]'

@@ -14,11 +14,11 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 from stiefel_torch.data.simulated import simulate_market
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.tracking import storage
-from stiefel_torch.tracking.folder import SavedRun
-from stiefel_torch.tracking.report.trading import trading_section
+from stiefel_torch.report.trading import trading_section
 from stiefel_torch.workflows import rank, sweep, train
 from stiefel_torch.workflows.report import write_report
+from stiefel_torch.workflows.runs import storage
+from stiefel_torch.workflows.runs.folder import SavedRun
 
 MARKUP = "<img src=x onerror=alert(1)>$x^{$&amp;"
 SMALL = ["depth=10", "factors=3", "baseline.draws=5", "validation.folds=2", "validation.refits=2"]

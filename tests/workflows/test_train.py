@@ -13,8 +13,8 @@ from tensorboard.plugins.hparams import metadata
 
 from stiefel_torch import StiefelFactors, read_returns
 from stiefel_torch.config.run import ValidationSettings
-from stiefel_torch.core.targets import Task
-from stiefel_torch.evaluation.splits import stock_folds
+from stiefel_torch.engine.targets import Task
+from stiefel_torch.validation.splits import stock_folds
 from tests import dense
 
 SMALL = {"depth": 10, "factors": 2, "baseline__draws": 20}

@@ -1,0 +1,54 @@
+"""Taking the market's common move out of returns (stocks, days), with NaN for missing."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from stiefel_torch.engine.blocks import total
+from stiefel_torch.engine.targets import has_gaps, trailing_sum
+
+_PRIOR_DAYS = 20  # a beta starts at one, with the weight of this many days
+
+
+def centre(values: Tensor) -> Tensor:
+    """`values` less each day's mean. A day on which all stocks move alike becomes exactly zero."""
+    mean = values.nanmean(0) if has_gaps(values) else values.mean(0)
+    centred = values - mean
+    rounding = 16 * torch.finfo(values.dtype).eps * mean.abs()
+    if (flat := total(lambda own: own.nan_to_num().abs_(), centred, dim=0)[0] <= len(values) * rounding).any():
+        centred[:, flat] *= 0
+    return centred
+
+
+def past_betas(returns: Tensor, window: int) -> Tensor:
+    """Each stock's beta on the day's mean, (stocks, days + 1): column t is fitted on the `window` days before t."""
+    market = returns.nanmean(0).nan_to_num()
+    power = market.square().expand_as(returns).masked_fill(returns.isnan(), 0.0)
+    joint = trailing_sum(pad(returns.nan_to_num() * market, (window, 0)), window)
+    alone = trailing_sum(pad(power, (window, 0)), window)
+    anchor = trailing_sum(pad(market.square(), (window, 0)), window) * (_PRIOR_DAYS / window)
+    return ((joint + anchor) / (alone + anchor)).nan_to_num(1.0, 1.0, 1.0)
+
+
+def neutralise(values: Tensor, betas: Tensor | None = None) -> Tensor:
+    """What is left of each day's `values` after a regression across stocks on a constant, and on `betas` if given.
+
+    Subtracting beta times the market would put the same errors in beta into predictions and targets alike, and in a
+    drifting market that would pass for skill. A regression leaves nothing along the betas at all.
+    """
+    centred = centre(values)
+    if betas is None:
+        return centred
+    known = centred.nan_to_num()
+    exposure = centre(betas.masked_fill(values.isnan(), torch.nan)).nan_to_num_()
+    slope = ((known * exposure).sum(0) / exposure.square().sum(0)).nan_to_num_(0.0, 0.0, 0.0)
+    centred.addcmul_(exposure, slope, value=-1)
+    centred[:, centred.square().nansum(0) <= 1e-8 * known.square().sum(0)] *= 0  # two stocks leave only rounding
+    return centred
+
+
+def remove_market(returns: Tensor, how: str, window: int) -> Tensor:
+    """`returns` as they are ('none'), less the day's mean ('mean'), or also less what past betas explain ('beta')."""
+    if how == "none":
+        return returns
+    return neutralise(returns, past_betas(returns, window)[:, :-1] if how == "beta" else None)

@@ -1,0 +1,74 @@
+"""Features of one period's stocks, as float32 (stocks, features). None looks at a label or at another period."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.inputs.memory import remembered
+
+Features = Callable[[Stocks], np.ndarray]
+
+_CLIP = 4.0  # standard deviations
+
+
+def centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Each column's ranks, spread evenly over ±√3 so that their variance is about one; missing is zero."""
+    ranks = pd.DataFrame(values).rank()
+    return (((ranks - 0.5) / ranks.count() - 0.5) * np.sqrt(12)).fillna(0).to_numpy().reshape(values.shape)
+
+
+def z_scores(values: np.ndarray) -> np.ndarray:
+    """Each column less its mean, over its standard deviation. Missing stays missing, and a constant becomes zero."""
+    values = values.astype(np.float64)
+    count = np.maximum(np.isfinite(values).sum(0), 1)
+    mean = np.nansum(values, 0) / count
+    spread = np.sqrt(np.nansum((values - mean) ** 2, 0) / count)
+    return (values - mean) / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
+
+
+@remembered
+def ranked(stocks: Stocks) -> np.ndarray:
+    """Every column's centred ranks."""
+    return centred_ranks(stocks.values).astype(np.float32)
+
+
+def normalised(stocks: Stocks) -> np.ndarray:
+    """Every column's clipped z-scores, NaN for missing: any table on the scale of the challenge's."""
+    return z_scores(stocks.values).clip(-_CLIP, _CLIP).astype(np.float32)
+
+
+@remembered
+def zero_filled(stocks: Stocks) -> np.ndarray:
+    """Every column normalised, with zero for missing."""
+    return np.nan_to_num(normalised(stocks))
+
+
+def by_month(values: np.ndarray, months: int) -> np.ndarray:
+    """(stocks, variables · months) as (stocks, variables, months)."""
+    return values.reshape(len(values), -1, months)
+
+
+@remembered
+def averages(stocks: Stocks) -> np.ndarray:
+    """Each variable's mean over the months in which it is known."""
+    known = by_month(np.isfinite(stocks.values), stocks.months).sum(-1, dtype=np.float32)
+    return by_month(zero_filled(stocks), stocks.months).sum(-1) / np.maximum(known, 1)
+
+
+@remembered
+def percentiles(stocks: Stocks) -> np.ndarray:
+    """The centred rank of each variable's average."""
+    return centred_ranks(averages(stocks)).astype(np.float32)
+
+
+def averages_and_percentiles(stocks: Stocks) -> np.ndarray:
+    """The features of the challenge's starter kit."""
+    return np.hstack([averages(stocks), percentiles(stocks)])
+
+
+@remembered
+def months_and_averages(stocks: Stocks) -> np.ndarray:
+    """Every column, zero-filled, and then each variable's average."""
+    return np.hstack([zero_filled(stocks), averages(stocks)]) if stocks.months > 1 else zero_filled(stocks)

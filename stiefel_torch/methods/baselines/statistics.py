@@ -1,0 +1,70 @@
+"""What least squares on lagged returns needs, without a (days, stocks, lags) tensor."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from stiefel_torch.engine.banded import daily_products
+from stiefel_torch.engine.targets import Task, forward_returns, has_gaps, trailing_sum
+
+_CELLS = 1024  # rows of lags gathered at a time
+
+
+class LagStatistics:
+    """XᵀX and Xᵀy over the scored (stock, day) cells of `returns` (stocks, days), for the first horizon.
+
+    Sums over all cells come from products of days; the few unscored cells are then taken out one by one.
+    """
+
+    def __init__(self, returns: Tensor, task: Task) -> None:
+        self.depth = task.depth
+        self.inputs = returns.nan_to_num()
+        self.targets = forward_returns(returns, task._replace(horizons=task.horizons[:1]))[0]
+        self.mask = None
+        if has_gaps(self.targets):
+            self.mask = ~self.targets.isnan()
+            self.targets.nan_to_num_()
+        self.count = self.targets.numel() if self.mask is None else int(self.mask.sum())
+        self.products = daily_products(self.inputs, self.targets)
+        self.cross = self.products.sum(0)
+        # band[s, d] is the inner product of days s and s - d
+        self.band = daily_products(pad(self.inputs, (task.depth - 1, 1)), self.inputs)
+
+    @cached_property
+    def gram(self) -> Tensor:
+        depth, lag = self.depth, torch.arange(self.depth, device=self.band.device)
+        by_nearer_lag = trailing_sum(self.band[:-1].T, len(self.band) - depth).flip(1)
+        gram = by_nearer_lag[(lag[:, None] - lag).abs(), torch.minimum(lag[:, None], lag)]
+        for _, lags in self.unscored(torch.float64):
+            gram[: lags.shape[1], : lags.shape[1]] -= lags.T @ lags
+        return gram
+
+    def unscored(self, dtype: torch.dtype) -> Iterator[tuple[Tensor, Tensor]]:
+        """The days (cells,) and lags (cells, some depth) of cells that have history but are not scored.
+
+        Most belong to new listings, so lags from before a stock's first move are cut off.
+        """
+        windows = self.inputs.to(dtype).unfold(1, self.depth, 1)
+        for cells, reach in self._unscored_cells:
+            yield cells[:, 1], windows[:, :, -reach:][cells[:, 0], cells[:, 1]].flip(1)
+
+    @cached_property
+    def _unscored_cells(self) -> list[tuple[Tensor, int]]:
+        if self.mask is None:
+            return []
+        moves = (self.inputs[:, :-1] != 0).int()
+        cells = ((trailing_sum(moves, self.depth) > 0) & ~self.mask).nonzero()
+        reach, order = (cells[:, 1] + self.depth - moves.argmax(1)[cells[:, 0]]).clamp_max(self.depth).sort(stable=True)
+        groups = zip(cells[order].split(_CELLS), reach.split(_CELLS), strict=True)
+        return [(some, int(own[-1])) for some, own in groups if len(some)]
+
+    def least_squares(self, spans: Tensor) -> Tensor:
+        """The best coefficients (..., factors) on the factors `spans` (..., depth, factors)."""
+        normal = (spans.mT @ self.gram) @ spans
+        # The jitter is below rounding for sound data, and lets collinear lags be solved.
+        diagonal = normal.diagonal(dim1=-2, dim2=-1)
+        diagonal += 1e-14 * diagonal.mean(-1, keepdim=True) + 1e-300
+        return torch.linalg.solve(normal, self.cross @ spans)

@@ -1,0 +1,46 @@
+"""What a panel says about each lag: its correlation with the target, and how noisy that is."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from stiefel_torch.engine.banded import daily_products
+from stiefel_torch.engine.blocks import energy
+from stiefel_torch.engine.targets import Task, trailing_sum
+from stiefel_torch.methods.goals.scaling import reciprocal
+
+
+class Evidence(NamedTuple):
+    """`correlation` (lags,) in float64 on the CPU, and the variance of an entry's sampling error."""
+
+    correlation: Tensor
+    noise: float
+
+
+def lag_evidence(inputs: Tensor, targets: Tensor, extra_lags: int = 0) -> Evidence:
+    """The mean over days of <x_(t-k), y_t> / |x|, where |x| is the typical length of the inputs in day t's window.
+
+    `inputs` is (stocks, days) and `targets` (stocks, days - depth); there are depth + `extra_lags` lags. The noise
+    comes from the scatter between days. Short lags have the most, and lag k counts 1 / k in its average.
+    """
+    depth = inputs.shape[1] - targets.shape[1]
+    window = trailing_sum(energy(inputs, 0)[0, :-1].double(), depth).clamp_min(0) / depth
+    products = daily_products(pad(inputs, (extra_lags, 0)) if extra_lags else inputs, targets)
+    products *= reciprocal(window.sqrt()).to(products)[:, None]
+    days = max(1, int(((targets.amax(0) != 0) | (targets.amin(0) != 0)).sum()))
+    correlation = products.sum(0).to("cpu", torch.float64) / days
+    scatter = (energy(products, 0)[0].to(correlation) / days - correlation.square())[:depth]
+    importance = 1 / torch.arange(1, depth + 1, dtype=torch.float64)
+    return Evidence(correlation, max(float(scatter @ importance / importance.sum()) / days, 1e-12))
+
+
+def one_day(task: Task) -> Task:
+    """The task whose evidence serves every horizon. Its days do not overlap, so their errors are uncorrelated."""
+    return task._replace(horizons=(1,))
+
+
+def over_horizons(correlation: Tensor, task: Task) -> Tensor:
+    """(horizons, depth) from one-day correlations: a sum of h returns meets lag k at lags k to k + h - 1."""
+    return torch.stack([trailing_sum(correlation, each)[: task.depth] / each**0.5 for each in task.horizons])

@@ -1,0 +1,65 @@
+"""What a period's own labelled rows say about its beta, and about what the factors leave unexplained."""
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from stiefel_torch.methods.tables.factors import PeriodFactors
+
+_WIDTHS = (0.4, 1.2)  # of the similarity kernels, in units of a stock's mean squared length
+_ROUNDS = 8
+_TRUST = 0.25  # each variance's starting value counts as this many observations
+_BLOCK = 2000  # guide rows in one solve, whose cost is cubic
+
+
+def guided_scores(
+    factors: PeriodFactors, inputs: np.ndarray, rows: np.ndarray, ranks: np.ndarray, remainder: str
+) -> np.ndarray:
+    """The posterior mean of every stock's rank, given the centred `ranks` of `rows` of `inputs` (stocks, features).
+
+    rank = x·A·beta + remainder(x) + noise. Past betas give beta a Gaussian prior. The remainder is a Gaussian process:
+    a linear term in all the features, and under `similarity` also exp(-|x - x'|² / width), which lets stocks that
+    resemble each other, as those of one industry do, share a surprise.
+    """
+    inputs = inputs.astype(np.float64)
+    exposures = inputs @ factors.a
+    expected = exposures @ factors.forecast
+    scaled = inputs / (math.sqrt((inputs**2).sum(1).mean()) or 1.0)
+    blocks, correction = math.ceil(len(rows) / _BLOCK), np.zeros(len(inputs))
+    for block in (slice(first, None, blocks) for first in range(blocks)):
+        guide = rows[block]
+        kernels = _kernels(exposures @ factors.spread, scaled, guide, remainder)
+        sizes, weights = _fit([kernel[guide] for kernel in kernels], ranks[block] - expected[guide])
+        correction += sum(size * (kernel @ weights) for size, kernel in zip(sizes, kernels, strict=True))
+    return expected + correction / blocks
+
+
+def _kernels(swings: np.ndarray, scaled: np.ndarray, guide: np.ndarray, remainder: str) -> list[np.ndarray]:
+    """Each term's prior covariance between all the stocks and the guide rows, at its starting size."""
+    kernels = [2 * swings @ swings[guide].T]
+    if remainder != "none":
+        overlap = scaled @ scaled[guide].T
+        kernels.append(0.1 * overlap)
+    if remainder == "similarity":
+        lengths = (scaled**2).sum(1)
+        distance = lengths[:, None] + lengths[guide] - 2 * overlap
+        kernels += [0.15 * np.exp(distance / -width) for width in _WIDTHS]
+    return kernels
+
+
+def _fit(kernels: list[np.ndarray], target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each kernel's size, by MacKay's iteration on the marginal likelihood, and K⁻¹·target for their sum K.
+
+    The noise is one more kernel. The constant added to K is the period's intercept.
+    """
+    terms = np.stack([*kernels, 0.6 * np.eye(len(target))])
+    sizes = np.ones(len(terms))
+    for finished in range(_ROUNDS + 1):
+        upper = dpotri(dpotrf(np.tensordot(sizes, terms, 1) + 1.0)[0])[0]  # the noise keeps K positive definite
+        inverse = upper + np.triu(upper, 1).T
+        weights = inverse @ target
+        if finished < _ROUNDS:
+            explained, freedom = terms @ weights @ weights, np.tensordot(terms, inverse, 2)
+            sizes = (sizes**2 * explained + _TRUST) / (sizes * freedom + _TRUST)
+    return sizes[:-1], weights

@@ -1,0 +1,58 @@
+"""Per-period Gram matrices: a linear model on any set of periods then costs a sum and a small solve."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from stiefel_torch.inputs.features import Features
+from stiefel_torch.inputs.memory import remembered
+from stiefel_torch.methods.tables.problem import Sample
+
+
+@dataclass(frozen=True)
+class Moments:
+    """XᵀX (features, features), Xᵀy (features,) and the number of rows."""
+
+    gram: np.ndarray
+    cross: np.ndarray
+    rows: float
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, target: np.ndarray) -> "Moments":
+        inputs = inputs.astype(np.float64, copy=False)
+        return cls(inputs.T @ inputs, target @ inputs, len(target))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(self.gram + other.gram, self.cross + other.cross, self.rows + other.rows)
+
+    def __sub__(self, other: "Moments") -> "Moments":
+        return Moments(self.gram - other.gram, self.cross - other.cross, self.rows - other.rows)
+
+    def ridge(self, alpha: float) -> np.ndarray:
+        """The weights (XᵀX + alpha·I)⁻¹ Xᵀy."""
+        system = self.gram.copy()
+        system.flat[:: len(system) + 1] += alpha
+        return cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), self.cross, check_finite=False)
+
+    def ridge_path(self, alphas: np.ndarray) -> np.ndarray:
+        """The ridge weights (features, alphas), from one eigendecomposition."""
+        variances, axes = np.linalg.eigh(self.gram)
+        return axes @ ((self.cross @ axes)[:, None] / (variances[:, None] + alphas))
+
+
+def total(parts: Iterable[Moments]) -> Moments:
+    first, *rest = parts
+    return sum(rest, first)
+
+
+def centred(values: np.ndarray) -> np.ndarray:
+    """Columns less their means, in float64. Within one period that stands for an intercept."""
+    return values - values.mean(0, dtype=np.float64)
+
+
+@remembered
+def rank_moments(sample: Sample, features: Features) -> Moments:
+    """One period's centred features against its centred ranks."""
+    return Moments.of(centred(sample.take(features)), sample.ranks)

@@ -1,0 +1,51 @@
+"""Dates as an axis. Periods are evenly spaced, so nights and holidays take no room."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.validation.significance import Estimate, estimate
+
+# A unit is used if the dates span this many days, or if they lie this many apart, too far for the next unit.
+_UNITS = (
+    ("year", "%Y", 540, 7),
+    ("month", "%b %Y", 60, 1),
+    ("day", "%d %b", 2, 1 / 48),
+    ("hour", "%d %b %H:00", 0, 0),
+)
+
+
+class Timeline(NamedTuple):
+    """Consecutive groups of periods: years, or a shorter `unit` if there are too few. `starts` are positions."""
+
+    unit: str
+    names: list[str]
+    starts: np.ndarray
+
+    def estimates(self, values: np.ndarray, horizon: int = 1) -> dict[str, Estimate]:
+        """Each group's mean. One under a tenth of the largest is left out: its noise would set a chart's scale."""
+        parts = np.split(values, self.starts[1:])
+        fewest = max(map(len, parts)) / 10
+        return {
+            name: estimate(part, horizon) for name, part in zip(self.names, parts, strict=True) if len(part) >= fewest
+        }
+
+    @property
+    def ticks(self) -> dict[int, str]:
+        """Where each group begins. The first may have begun before the data did, so it has no tick unless alone."""
+        return dict(list(zip(self.starts.tolist(), self.names, strict=True))[len(self.names) > 1 :])
+
+
+def timeline(dates: pd.Index, periods_per_year: float) -> Timeline:
+    """Numbered periods have no calendar, and are cut into blocks that are named by their first label."""
+    if not isinstance(dates, pd.DatetimeIndex):
+        size = max(1, round(periods_per_year) if len(dates) >= 3 * periods_per_year else math.ceil(len(dates) / 4))
+        starts = np.arange(0, len(dates), size)
+        return Timeline(f"block of {size} periods", dates[starts].astype(str).tolist(), starts)
+    span, step = (each / pd.Timedelta(days=1) for each in (dates[-1] - dates[0], dates.diff().median()))
+    unit, form = next((unit, form) for unit, form, days, apart in _UNITS if span >= days or step >= apart)
+    names = dates.strftime(form).to_numpy()
+    starts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
+    return Timeline(unit, names[starts].tolist(), starts)
