@@ -1,6 +1,7 @@
 """What every group of settings shares: strict types, and errors of one line."""
 
 import difflib
+import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -76,3 +77,9 @@ def flatten(tables: Mapping[str, Any], is_leaf: Callable[[Mapping[str, Any]], bo
         else:
             flat[key] = value
     return flat
+
+
+def resolve(home: str) -> Any:
+    """What a registry names as "module:name", below this package. It is imported now, and no sooner."""
+    module, _, name = home.partition(":")
+    return getattr(importlib.import_module(f"stiefel_torch.{module}"), name)

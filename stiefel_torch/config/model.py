@@ -1,6 +1,7 @@
 """Everything that decides a fit."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -9,19 +10,54 @@ from stiefel_torch.config.goals import ForecastSettings, TransferSettings
 from stiefel_torch.config.training import TrainingSettings
 
 
+class Goal(NamedTuple):
+    """The protocol that a goal is judged by, and its methods as "module:name": on returns alone, and on channels."""
+
+    protocol: str
+    on_returns: str = "methods.goals.method:StiefelFilter"
+    on_channels: str | None = None
+
+    def home(self, channels: bool) -> str:
+        return self.on_channels if channels and self.on_channels else self.on_returns
+
+
+GOALS = {
+    "forecast": Goal("later_dates", on_channels="methods.bars.method:ChannelModel"),
+    "transfer": Goal("other_stocks"),
+    "in_sample": Goal("in_sample"),
+    "trade": Goal("later_dates", "methods.trade.method:TradeModel", "methods.trade.method:TradeModel"),
+}
+
+
 class ModelSettings(Section):
     """The top-level keys of a training config, and the tables that shape the model."""
 
-    goal: Literal["forecast", "transfer", "in_sample"] = Field(
-        "forecast", description="What the model is for: later dates, other stocks, or the plain optimum."
+    goal: Literal[tuple(GOALS)] = Field(  # type: ignore[valid-type]
+        "forecast", description="What the model is for: later dates, other stocks, the plain optimum, or net profit."
     )
     depth: int = Field(250, ge=1, le=2500, description="How many past returns a prediction uses: the rows of A.")
     factors: int = Field(10, ge=1, description="The columns of A.")
     horizons: list[Annotated[int, Field(ge=1)]] = Field(
         [1], min_length=1, max_length=64, description="Forward returns, in periods, that share A with a beta each."
     )
+    delay: int = Field(
+        0, ge=0, le=1000, description="Periods between the last input and the start of the target; 1 under `trade`."
+    )
+    inputs: list[str] | None = Field(
+        None,
+        min_length=1,
+        description='The fields to learn from; if unset, all of the bars. `["returns"]` is the plain filter, and '
+        '`["bars", "pe"]` adds a column.',
+    )
+    head: Literal["auto", "linear", "network"] = Field(
+        "auto", description="What turns factors of channels into a score: a plain beta, or a small network too."
+    )
+    cost_bps: float = Field(
+        10.0, ge=0, le=10_000, description="The cost that `trade` trains for, in basis points of the value traded."
+    )
     market: Literal["auto", "none", "mean", "beta"] = Field(
-        "auto", description="How the market's move is removed; `auto` is `mean` under `forecast`, otherwise `none`."
+        "auto",
+        description="How the market's move is removed; `auto` is `mean` under `forecast` and `trade`, else `none`.",
     )
     min_history: float = Field(0.5, ge=0, le=1, description="The share of its lags that a stock needs to be scored.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds, the random search and a random start.")
@@ -32,6 +68,11 @@ class ModelSettings(Section):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     transfer: TransferSettings = Field(default_factory=TransferSettings)
     forecast: ForecastSettings = Field(default_factory=ForecastSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _trade_late(cls, values: Any) -> Any:
+        return {"delay": 1, **values} if isinstance(values, dict) and values.get("goal") == "trade" else values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -46,4 +87,10 @@ class ModelSettings(Section):
         """`market`, with `auto` settled."""
         if self.market != "auto":
             return self.market
-        return "mean" if self.goal == "forecast" else "none"
+        return "mean" if GOALS[self.goal].protocol == "later_dates" else "none"
+
+    def uses_channels(self, fields: Collection[str]) -> bool:
+        """Whether the model reads channels of data that have these `fields`, rather than filtering their returns."""
+        if GOALS[self.goal].on_channels is None or self.inputs == ["returns"]:
+            return False
+        return self.inputs is not None or self.head != "auto" or bool(set(fields) - {"close"})

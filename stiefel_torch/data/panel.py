@@ -1,12 +1,14 @@
 """A panel of returns, with an account of where it came from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stiefel_torch.data.calendars import frequency
+from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.names import listing
 from stiefel_torch.data.quotes import show_date
 
@@ -62,12 +64,44 @@ class Summary:
         return ["".join(letter if letter.isprintable() else " " for letter in line) for line in lines]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Panel:
-    """`returns` is float64: dates down and ascending, stocks across as text, NaN where missing."""
+    """A market's returns, and all else that is known of the same dates and stocks.
+
+    Attributes:
+        returns: float64, with dates down and ascending, and stocks across. NaN where a stock did not trade.
+        summary: What was read.
+        doubts: An int8 array of the same shape, holding a `Doubt` for each doubtful return; None if there is none.
+        fields: Frames like `returns` in float32: any of open, high, low, close and volume, and further named inputs.
+        members: A boolean array of the same shape: who is in the universe on each date; None if all are.
+        groups: Each stock's group, such as its sector, with NaN for none; None if no groups were given.
+    """
 
     returns: pd.DataFrame
     summary: Summary
+    doubts: np.ndarray | None = None
+    fields: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    members: np.ndarray | None = None
+    groups: pd.Series | None = None
+
+    def cut(self, dates: range, stocks: Sequence[int] | None = None) -> "Panel":
+        """Some rows and columns, by position. Nothing in the result depends on a later row."""
+        rows, columns = slice(dates.start, dates.stop), slice(None) if stocks is None else list(stocks)
+        return replace(
+            self,
+            returns=self.returns.iloc[rows, columns],
+            doubts=None if self.doubts is None else self.doubts[rows, columns],
+            fields={name: values.iloc[rows, columns] for name, values in self.fields.items()},
+            members=None if self.members is None else self.members[rows, columns],
+            groups=None if self.groups is None else self.groups.iloc[columns],
+        )
+
+    def doubted(self, causes: Collection[Doubt] = tuple(Doubt)) -> np.ndarray | None:
+        """Which returns are doubtful for one of `causes`; None if none is."""
+        if self.doubts is None:
+            return None
+        found = np.isin(np.arange(len(Doubt) + 1), list(causes))[self.doubts]
+        return found if found.any() else None
 
 
 def panel_from_returns(frame: pd.DataFrame, source: str, layout: str, **facts: Any) -> Panel:

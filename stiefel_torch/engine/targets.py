@@ -10,12 +10,13 @@ from torch.nn.functional import pad
 class Task(NamedTuple):
     """Predict the sum of the next h returns, for each h of `horizons`, from `depth` lags.
 
-    A stock is scored once it has the share `min_history` of those lags.
+    A stock is scored once it has the share `min_history` of those lags. The target starts `delay` periods late.
     """
 
     depth: int
     horizons: tuple[int, ...] = (1,)
     min_history: float = 0.5
+    delay: int = 0
 
 
 def has_gaps(returns: Tensor) -> bool:
@@ -40,11 +41,11 @@ def enough_history(returns: Tensor, task: Task) -> Tensor:
     return present >= max(1.0, task.min_history * task.depth - 1e-9)
 
 
-def forward_sum(returns: Tensor, horizon: int) -> Tensor:
-    """The sum of each day's return and the next `horizon` - 1; NaN where one is missing or past the end."""
-    if horizon == 1:
+def forward_sum(returns: Tensor, horizon: int, delay: int = 0) -> Tensor:
+    """For each day, the sum of `horizon` returns from `delay` days on; NaN where one is missing or past the end."""
+    if horizon == 1 and not delay:
         return returns
-    return pad(returns, (0, horizon - 1), value=torch.nan).unfold(-1, horizon, 1).sum(-1)
+    return pad(returns, (0, delay + horizon - 1), value=torch.nan)[..., delay:].unfold(-1, horizon, 1).sum(-1)
 
 
 def lonely_days(scored: Tensor) -> Tensor:
@@ -56,7 +57,7 @@ def forward_returns(returns: Tensor, task: Task) -> Tensor:
     """A new tensor of targets (horizons, stocks, days - depth), NaN wherever a stock is not scored."""
     targets = returns.new_empty(len(task.horizons), len(returns), returns.shape[1] - task.depth)
     for target, horizon in zip(targets, task.horizons, strict=True):
-        target.copy_(forward_sum(returns[:, task.depth :], horizon))
+        target.copy_(forward_sum(returns[:, task.depth :], horizon, task.delay))
     if has_gaps(returns):
         targets.masked_fill_(~enough_history(returns, task)[:, :-1], torch.nan)
         for target in targets:
