@@ -57,7 +57,7 @@ class ModelSettings(Section):
     )
     market: Literal["auto", "none", "mean", "beta"] = Field(
         "auto",
-        description="How the market's move is removed; `auto` is `mean` under `forecast` and `trade`, else `none`.",
+        description="How the market's move is removed; `auto` is `mean` for later dates, otherwise `none`.",
     )
     min_history: float = Field(0.5, ge=0, le=1, description="The share of its lags that a stock needs to be scored.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds, the random search and a random start.")
