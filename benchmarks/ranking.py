@@ -25,7 +25,7 @@ from stiefel_torch import backtest
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
-from stiefel_torch.data.ranking_table import ranking_table
+from stiefel_torch.data.tables.table import ranking_table
 from stiefel_torch.inputs.features import months_and_averages, zero_filled
 from stiefel_torch.methods.tables import stepwise_ridge, subset_bayes
 from stiefel_torch.methods.tables.moments import centred

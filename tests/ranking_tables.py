@@ -6,7 +6,7 @@ import pandas as pd
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
-from stiefel_torch.data.ranking_table import ranking_table
+from stiefel_torch.data.tables.table import ranking_table
 from stiefel_torch.validation.tables.protocol import pose
 
 METHODS = load(RankConfig, "rank_all").methods

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from stiefel_torch.api.factors import plain
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import Stocks, ranking_table, read_frame
+from stiefel_torch.data.tables.table import Stocks, ranking_table, read_frame
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.features import centred_ranks
 from stiefel_torch.methods.tables import stiefel

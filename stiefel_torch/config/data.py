@@ -11,6 +11,14 @@ class DataSettings(Section):
     """Where the data is, and how to read it. Only `path` is needed unless a message asks for more."""
 
     path: str | None = Field(None, min_length=1, description="The data file, or a folder with one file per ticker.")
+    universe: int | str | None = Field(
+        None,
+        description="Which stocks are scored and held on each date: a file of membership spells, a qlib instruments "
+        "list, or a rule such as `top 300` for the most traded.",
+    )
+    groups: str | None = Field(
+        None, min_length=1, description="A file that gives each stock's group, such as its sector."
+    )
 
     table: int | str | None = Field(
         None, description="Which table or sheet to read when there are several: its number from 1, or its title."

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.calendars import frequency
 from stiefel_torch.data.doubts import Doubt
-from stiefel_torch.data.names import listing
-from stiefel_torch.data.quotes import show_date
+from stiefel_torch.data.files.names import listing
+from stiefel_torch.data.layouts.quotes import show_date
+from stiefel_torch.data.market.calendars import frequency
 
 _LAYOUTS = {
     "challenge": "the challenge's layout",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.ranking import TableSettings
-from stiefel_torch.data.ranking_table import RANK
+from stiefel_torch.data.tables.table import RANK
 
 _MONTHS = 6
 _MEAN_BETA = np.array([0.12, -0.06, 0.0])

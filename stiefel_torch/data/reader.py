@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.calendars import frequency
-from stiefel_torch.data.cleaning import clean_returns
-from stiefel_torch.data.files import load_table, naming
-from stiefel_torch.data.folder import read_folder, ticker_of
-from stiefel_torch.data.layouts import arrange
+from stiefel_torch.data.files.formats import load_table, naming
+from stiefel_torch.data.layouts.arrange import arrange
+from stiefel_torch.data.layouts.folder import read_folder, ticker_of
+from stiefel_torch.data.layouts.quotes import Reading
+from stiefel_torch.data.market.calendars import frequency
+from stiefel_torch.data.market.cleaning import clean_returns
+from stiefel_torch.data.market.values import check_values, find_values
 from stiefel_torch.data.panel import Panel, panel_from_returns
-from stiefel_torch.data.quotes import Reading
-from stiefel_torch.data.values import check_values, find_values
 
 
 def read_returns(path: str | Path, **settings: Any) -> pd.DataFrame:

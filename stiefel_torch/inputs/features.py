@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.memory import remembered
 
 Features = Callable[[Stocks], np.ndarray]

@@ -7,7 +7,7 @@ import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
-from stiefel_torch.data.ranking_table import RankingTable, ranking_table, read_frame
+from stiefel_torch.data.tables.table import RankingTable, ranking_table, read_frame
 from stiefel_torch.data.text import spreadsheet_safe
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.errors import StiefelError

@@ -9,8 +9,8 @@ import pandas as pd
 
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_periods import period_order
-from stiefel_torch.data.ranking_table import RankingTable, ranking_table, read_frame
+from stiefel_torch.data.tables.periods import period_order
+from stiefel_torch.data.tables.table import RankingTable, ranking_table, read_frame
 from stiefel_torch.data.text import spreadsheet_safe
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.problem import Problem

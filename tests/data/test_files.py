@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data import clean_csv, delimited
-from stiefel_torch.data.files import read_table
+from stiefel_torch.data.files import clean_csv, delimited
+from stiefel_torch.data.files.formats import read_table
 from stiefel_torch.data.reader import read_returns
 from stiefel_torch.errors import StiefelError
 from tests.data.clean_market import assert_same, long, panel, prices, refusal, returns_of, save

@@ -4,7 +4,7 @@ import pytest
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.ranking import TableSettings
-from stiefel_torch.data.ranking_table import ranking_table, read_frame
+from stiefel_torch.data.tables.table import ranking_table, read_frame
 from stiefel_torch.errors import StiefelError
 from tests.ranking_tables import LONG_COLUMNS, long_table, small_table
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.dates import NotDatesError, parse_dates
-from stiefel_torch.data.numbers import parse_numbers
+from stiefel_torch.data.files.dates import NotDatesError, parse_dates
+from stiefel_torch.data.files.numbers import parse_numbers
 from stiefel_torch.data.reader import read_returns
 from stiefel_torch.errors import StiefelError
 from tests.data.clean_market import assert_same, long, panel, prices, refusal, returns_of, save

@@ -11,8 +11,8 @@ from sklearn.dummy import DummyRegressor
 from xgboost import XGBRegressor
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_periods import period_order
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.periods import period_order
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import Features, averages, averages_and_percentiles, percentiles
 from stiefel_torch.methods.tables.forest import random_forest
 from stiefel_torch.methods.tables.problem import Prediction, Problem, Sample, mean_spearman, stacked

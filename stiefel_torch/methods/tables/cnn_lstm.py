@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import by_month, zero_filled
 from stiefel_torch.methods.tables.neural import predict_with
 from stiefel_torch.methods.tables.problem import Prediction, Problem

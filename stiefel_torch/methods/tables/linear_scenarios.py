@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_periods import period_order
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.periods import period_order
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import averages, by_month, centred_ranks, percentiles, zero_filled
 from stiefel_torch.inputs.memory import remembered
 from stiefel_torch.methods.tables.moments import Moments, rank_moments, total

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import Features, centred_ranks, z_scores
 from stiefel_torch.validation.ranking_metrics import Scorer, ranks_of
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import BayesianRidge, HuberRegressor, LinearRegression
 from sklearn.svm import LinearSVR
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import Features, by_month, normalised, z_scores, zero_filled
 from stiefel_torch.inputs.memory import remembered
 from stiefel_torch.methods.tables.problem import Prediction, Problem, Sample, stacked

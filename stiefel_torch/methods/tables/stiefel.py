@@ -3,7 +3,7 @@
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import ranked
 from stiefel_torch.methods.tables.factors import PeriodFactors, learn_factors
 from stiefel_torch.methods.tables.guidance import guided_scores

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import RankingTable
+from stiefel_torch.data.tables.table import RankingTable
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.problem import Method, Prediction, Problem
 from stiefel_torch.methods.tables.registry import built_in

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import Period, RankingTable
+from stiefel_torch.data.tables.table import Period, RankingTable
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.memory import remembered
 from stiefel_torch.methods.tables.problem import MIN_ROWS, Problem, Sample

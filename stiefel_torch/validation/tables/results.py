@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.ranking import TableSettings
-from stiefel_torch.data.ranking_table import RANK, Period
+from stiefel_torch.data.tables.table import RANK, Period
 from stiefel_torch.methods.tables.problem import MIN_ROWS
 from stiefel_torch.methods.tables.registry import FITS_ON_GUIDE_ROWS
 from stiefel_torch.validation.ranking_metrics import Scorer, final_scores

@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from stiefel_torch import backtest
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import centred_ranks, ranked
 from stiefel_torch.methods.tables import guidance
 from stiefel_torch.methods.tables.factors import forecast_beta, learn_factors

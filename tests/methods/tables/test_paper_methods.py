@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import BayesianRidge, Ridge, RidgeCV
 
 from stiefel_torch import backtest
-from stiefel_torch.data.ranking_table import Stocks
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import averages, months_and_averages, ranked, zero_filled
 from stiefel_torch.methods.tables import (
     cnn_lstm,

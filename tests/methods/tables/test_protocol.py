@@ -4,7 +4,7 @@ import pytest
 
 from stiefel_torch import StiefelError, backtest
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.ranking_table import ranking_table
+from stiefel_torch.data.tables.table import ranking_table
 from stiefel_torch.validation.tables.protocol import roles
 from tests.ranking_tables import LONG_COLUMNS, TARGET, long_table, planted_table, problem_of, scrambled, small_table
 

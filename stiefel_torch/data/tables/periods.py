@@ -6,7 +6,7 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.ranking import TableSettings
-from stiefel_torch.data.dates import parse_dates
+from stiefel_torch.data.files.dates import parse_dates
 from stiefel_torch.errors import StiefelError
 
 _YEAR_FIRST = r"\d{4}(?:(?:[_/ -]?[HQMWhqmw]|[_/ -])\d{1,2})(?:[_/-]\d{1,2})?"

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data import names
-from stiefel_torch.data.cells import as_text, matches
-from stiefel_torch.data.dates import DATE_PATTERN, LABEL_PATTERN
-from stiefel_torch.data.table import Grid, Kind, Table, cell_kind, usual_kind
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.cells import as_text, matches
+from stiefel_torch.data.files.dates import DATE_PATTERN, LABEL_PATTERN
+from stiefel_torch.data.files.table import Grid, Kind, Table, cell_kind, usual_kind
 from stiefel_torch.errors import StiefelError
 
 _HEAD_ROWS = 120

@@ -13,8 +13,8 @@ from pandas.io.common import get_handle
 from pyarrow import csv as arrow_csv
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.limits import check_bytes, check_table_size
-from stiefel_torch.data.table import Grid, text_table
+from stiefel_torch.data.files.limits import check_bytes, check_table_size
+from stiefel_torch.data.files.table import Grid, text_table
 from stiefel_torch.errors import StiefelError
 
 # A file of semicolons may be full of decimal commas, so the comma loses a tie.

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data import columns, names
-from stiefel_torch.data.cells import as_codes, as_text, matches
-from stiefel_torch.data.dates import encode_dates
-from stiefel_torch.data.numbers import NotNumberError, NumberParser, cell_place
-from stiefel_torch.data.quotes import Quotes, Reading, from_matrix, from_records
-from stiefel_torch.data.table import Table, cell_kind
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.cells import as_codes, as_text, matches
+from stiefel_torch.data.files.dates import encode_dates
+from stiefel_torch.data.files.numbers import NotNumberError, NumberParser, cell_place
+from stiefel_torch.data.files.table import Table, cell_kind
+from stiefel_torch.data.layouts import columns
+from stiefel_torch.data.layouts.quotes import Quotes, Reading, from_matrix, from_records
 from stiefel_torch.errors import StiefelError
 
 _ROW_NUMBERS = ("", "index", "unnamed0", "level0", "row")

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.cells import as_codes
-from stiefel_torch.data.limits import check_panel_size
+from stiefel_torch.data.files.cells import as_codes
+from stiefel_torch.data.files.limits import check_panel_size
 from stiefel_torch.errors import StiefelError
 
 
@@ -27,11 +27,24 @@ class Reading:
 
 @dataclass(frozen=True)
 class Quotes:
-    """`values` has shape (dates, stocks), with dates ascending. Cleaning overwrites it, to spare a copy."""
+    """A file's numbers by date and stock. Cleaning may overwrite the arrays, to spare a copy.
+
+    Attributes:
+        values: The prices or returns, in float64, of shape (dates, stocks), with NaN for none.
+        dates: Ascending and distinct.
+        stocks: Distinct names.
+        fields: float32 arrays of the same shape: any of open, high, low, close and volume, and further named inputs.
+            Prices are adjusted as the close is, and so is volume where the file gives a split factor.
+        volume: Volume, whenever the file has it, even if it is not among `fields`: it is evidence of a trade.
+        adjusted: Whether the file says that `values` allow for splits, by a column's name or with a factor.
+    """
 
     values: np.ndarray
     dates: pd.Index
     stocks: pd.Index
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    volume: np.ndarray | None = None
+    adjusted: bool = False
 
 
 def from_matrix(values: np.ndarray, dates: pd.Index, stocks: list[str], reading: Reading) -> Quotes:

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data import columns, files
-from stiefel_torch.data.dates import encode_dates
-from stiefel_torch.data.layouts import Records, find_records
-from stiefel_torch.data.limits import check_table_size
-from stiefel_torch.data.quotes import Quotes, Reading, from_records
-from stiefel_torch.data.table import EmptyTableError
+from stiefel_torch.data.files import formats as files
+from stiefel_torch.data.files.dates import encode_dates
+from stiefel_torch.data.files.limits import check_table_size
+from stiefel_torch.data.files.table import EmptyTableError
+from stiefel_torch.data.layouts import columns
+from stiefel_torch.data.layouts.arrange import Records, find_records
+from stiefel_torch.data.layouts.quotes import Quotes, Reading, from_records
 from stiefel_torch.errors import StiefelError
 
 _FORMATS = files.TEXT + files.PARQUET + files.EXCEL

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stiefel_torch.data import names
-from stiefel_torch.data.quotes import Reading
+from stiefel_torch.data.files import names
+from stiefel_torch.data.layouts.quotes import Reading
 from stiefel_torch.errors import StiefelError
 
 _MISSING_CODES = np.array([-99.99, -999, -999.99, -9999], np.float32)

@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from stiefel_torch.data import names
-from stiefel_torch.data.cells import as_text, is_numeric
-from stiefel_torch.data.dates import DATE_PATTERN
-from stiefel_torch.data.numbers import MISSING
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.cells import as_text, is_numeric
+from stiefel_torch.data.files.dates import DATE_PATTERN
+from stiefel_torch.data.files.numbers import MISSING
 from stiefel_torch.errors import StiefelError
 
 Kind = Literal["date", "number", "word", "missing"]

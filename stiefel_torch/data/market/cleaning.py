@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data import calendars
-from stiefel_torch.data.quotes import Quotes, Reading
-from stiefel_torch.data.ticks import set_aside_bad_ticks
-from stiefel_torch.data.values import missing_codes, to_fractions
+from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.market import calendars
+from stiefel_torch.data.market.ticks import set_aside_bad_ticks
+from stiefel_torch.data.market.values import missing_codes, to_fractions
 from stiefel_torch.errors import StiefelError
 
 _FIRST_STOCKS = 16  # enough to show at a glance that most rows have a move

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data import names
-from stiefel_torch.data.cells import as_codes, as_text, matches
-from stiefel_torch.data.dates import DATE_PATTERN, LABEL_PATTERN
-from stiefel_torch.data.table import Table
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.cells import as_codes, as_text, matches
+from stiefel_torch.data.files.dates import DATE_PATTERN, LABEL_PATTERN
+from stiefel_torch.data.files.table import Table
 from stiefel_torch.errors import StiefelError
 
 _OUTER_COLUMNS = 16

@@ -11,9 +11,9 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.ranking import TableSettings
-from stiefel_torch.data.files import read_table
-from stiefel_torch.data.numbers import parse_numbers
-from stiefel_torch.data.ranking_periods import as_text, name_periods, period_order
+from stiefel_torch.data.files.formats import read_table
+from stiefel_torch.data.files.numbers import parse_numbers
+from stiefel_torch.data.tables.periods import as_text, name_periods, period_order
 from stiefel_torch.errors import StiefelError
 
 RANK = "Rank_F6M"

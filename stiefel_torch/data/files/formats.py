@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.cells import as_text, is_numeric, matches
-from stiefel_torch.data.clean_csv import read_clean_csv
-from stiefel_torch.data.delimited import read_grid
-from stiefel_torch.data.headers import find_tables
-from stiefel_torch.data.limits import check_bytes, check_table_size
-from stiefel_torch.data.numbers import NotNumberError, NumberParser, cell_place
-from stiefel_torch.data.table import EmptyTableError, Grid, Table, text_table
+from stiefel_torch.data.files.cells import as_text, is_numeric, matches
+from stiefel_torch.data.files.clean_csv import read_clean_csv
+from stiefel_torch.data.files.delimited import read_grid
+from stiefel_torch.data.files.headers import find_tables
+from stiefel_torch.data.files.limits import check_bytes, check_table_size
+from stiefel_torch.data.files.numbers import NotNumberError, NumberParser, cell_place
+from stiefel_torch.data.files.table import EmptyTableError, Grid, Table, text_table
 from stiefel_torch.errors import StiefelError
 
 PARQUET = (".parquet", ".pq", ".parq")

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.cells import as_codes, to_arrow
-from stiefel_torch.data.names import plain
+from stiefel_torch.data.files.cells import as_codes, to_arrow
+from stiefel_torch.data.files.names import plain
 from stiefel_torch.errors import StiefelError
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

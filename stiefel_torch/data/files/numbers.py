@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.cells import is_numeric, matches, to_arrow
+from stiefel_torch.data.files.cells import is_numeric, matches, to_arrow
 from stiefel_torch.errors import StiefelError
 
 MISSING = (

@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.cells import as_codes, matches
-from stiefel_torch.data.dates import DATE_PATTERN
-from stiefel_torch.data.delimited import parse_text
-from stiefel_torch.data.headers import find_tables, is_total
-from stiefel_torch.data.limits import check_table_size
-from stiefel_torch.data.table import Table
+from stiefel_torch.data.files.cells import as_codes, matches
+from stiefel_torch.data.files.dates import DATE_PATTERN
+from stiefel_torch.data.files.delimited import parse_text
+from stiefel_torch.data.files.headers import find_tables, is_total
+from stiefel_torch.data.files.limits import check_table_size
+from stiefel_torch.data.files.table import Table
 from stiefel_torch.errors import StiefelError
 
 SMALLEST_BYTES = 1 << 21

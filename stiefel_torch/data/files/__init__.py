@@ -1,0 +1,1 @@
+"""From bytes to cells: one library call for each format, then headers, numbers and dates."""

@@ -1,0 +1,1 @@
+"""From cells to fields: which cell is which stock's price on which date."""

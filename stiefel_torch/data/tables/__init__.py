@@ -1,0 +1,1 @@
+"""Feature tables: a row for each period and stock, to be ranked."""
