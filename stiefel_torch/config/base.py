@@ -2,12 +2,14 @@
 
 import difflib
 import importlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stiefel_torch.errors import StiefelError
+
+_NEAR = 0.75  # as difflib measures likeness: one wrong letter in four
 
 
 class Section(BaseModel):
@@ -41,7 +43,7 @@ class Section(BaseModel):
         if first["type"] == "extra_forbidden":
             if isinstance(first["input"], dict) and first["input"]:
                 where += f".{next(iter(first['input']))}"
-            return f"unknown setting {where!r}; the nearest is {nearest_key(where, known)!r}"
+            return f"unknown setting {where!r}; {suggestion(where, known)}"
         if first["type"] == "value_error":
             return str(first["ctx"]["error"])
         if first["type"] == "model_type":
@@ -57,15 +59,26 @@ class Section(BaseModel):
         return f"{key} cannot be {first['input']!r}: expected {' or '.join(wanted)}"
 
 
-def nearest_key(wrong: str, known: list[str]) -> str:
-    """The closest key, whether the slip is in the spelling or in the section."""
+def suggestion(wrong: str, known: Sequence[str]) -> str:
+    """The key that `wrong` misspells, shortens or puts in the wrong table; failing that, what its table does have."""
+    table, _, name = wrong.lower().rpartition(".")
+    near = []
+    for key in known:
+        own_table, _, own_name = key.rpartition(".")
+        shares_words = f"_{name}_" in f"_{own_name}_" or f"_{own_name}_" in f"_{name}_"
+        likeness = max(_likeness(name, own_name), _NEAR * shares_words)
+        if likeness >= _NEAR:
+            # The very name comes first, wherever it is, and then the keys of the table that was named.
+            near.append((name == own_name, table == own_table, likeness, _likeness(wrong, key), key))
+    if near:
+        return f"the nearest is {max(near)[-1]!r}"
+    if siblings := [key.removeprefix(f"{table}.") for key in known if key.startswith(f"{table}.")]:
+        return f"[{table}] has {', '.join(siblings)}"
+    return f"the top level has {', '.join(dict.fromkeys(key.partition('.')[0] for key in known))}"
 
-    def likeness(key: str) -> float:
-        pairs = [(wrong, key), (wrong.rpartition(".")[2], key.rpartition(".")[2])]
-        whole, last = (difflib.SequenceMatcher(None, a.lower(), b).ratio() for a, b in pairs)
-        return whole + 2 * last
 
-    return max(known, key=likeness)
+def _likeness(first: str, second: str) -> float:
+    return difflib.SequenceMatcher(None, first, second).ratio()
 
 
 def flatten(tables: Mapping[str, Any], is_leaf: Callable[[Mapping[str, Any]], bool] | None = None) -> dict[str, Any]:

@@ -1,16 +1,19 @@
 """Settings from a TOML file or a preset, then from `KEY=VALUE` overrides."""
 
 import copy
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stiefel_torch.config.base import Section
+from stiefel_torch.config.base import Section, flatten
 from stiefel_torch.errors import StiefelError
 
 Settings = TypeVar("Settings", bound=Section)
+
+PATH_KEYS = ("path", "universe", "groups")  # the keys of [data] that can name a file
 
 
 def presets() -> dict[str, Path]:
@@ -27,11 +30,17 @@ def load(
     changes = parse_overrides(overrides)
     if data is not None:
         changes["data.path"] = str(data)
-    return kind.parse(with_changes(read_source(source) if source else {}, changes))
+    config = kind.parse(with_changes(read_source(source) if source else {}, changes))
+    for key, value in flatten(config.model_dump()).items():
+        try:
+            json.dumps(value, allow_nan=False)  # as run.json will; a table of free keys lets any TOML value in
+        except (TypeError, ValueError):
+            raise StiefelError(f"{key} cannot hold inf, nan or a date: expected finite numbers or text") from None
+    return config
 
 
 def read_source(source: str) -> dict[str, Any]:
-    """The tables of a TOML file or preset. A relative `data.path` in a file counts from that file's folder."""
+    """The tables of a TOML file or preset. A relative path in its `[data]` counts from that file's folder."""
     path = Path(source) if Path(source).is_file() else presets().get(source)
     if path is None:
         raise StiefelError(f"no config file {source!r}, and no preset of that name ({', '.join(presets())})")
@@ -41,9 +50,18 @@ def read_source(source: str) -> dict[str, Any]:
         raise StiefelError(
             f"{path} is not a UTF-8 TOML config ({error}); if it holds data, put --data before it"
         ) from None
-    if isinstance(data := values.get("data"), dict) and isinstance(data.get("path"), str):
-        data["path"] = str(path.parent / Path(data["path"]).expanduser())
-    return values
+    return with_paths_from(path.parent, values)
+
+
+def with_paths_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a config's tables in which each path of `[data]` is absolute, counting from `folder`."""
+    data, changes = values.get("data"), {}
+    for key in PATH_KEYS:
+        if isinstance(data, dict) and isinstance(data.get(key), str) and data[key]:
+            path = folder / Path(data[key]).expanduser()
+            if key == "path" or path.suffix or path.exists():  # and not a rule, such as "top 300"
+                changes[f"data.{key}"] = str(path.resolve())
+    return with_changes(values, changes)
 
 
 def parse_overrides(overrides: Iterable[str], only: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 import itertools
 import math
-import random
+import sys
 from typing import Any, NamedTuple
 
-from stiefel_torch.config.base import flatten, nearest_key
+from stiefel_torch.config.base import flatten, suggestion
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
@@ -26,7 +26,7 @@ class Trial(NamedTuple):
 def trials_of(config: TrainConfig) -> list[Trial]:
     """The whole grid, or `sweep.samples` seeded draws. Draws from a grid never repeat."""
     space = _checked_space(config.sweep.space)
-    samples, generator = config.sweep.samples, random.Random(config.seed)
+    samples = config.sweep.samples
     ranges = [key for key, values in space.items() if isinstance(values, dict)]
     if ranges and not samples:
         raise StiefelError(f"sweep.space.{ranges[0]} is a range, so set sweep.samples to the number of trials")
@@ -35,13 +35,8 @@ def trials_of(config: TrainConfig) -> list[Trial]:
         raise StiefelError(f"the sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}; set sweep.samples lower")
     if count == grid:
         choices = [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
-    elif ranges:
-        choices = [{key: _draw(values, generator) for key, values in space.items()} for _ in range(samples)]
     else:
-        positions: set[int] = set()
-        while len(positions) < samples:
-            positions.add(generator.randrange(int(grid)))
-        choices = [_grid_point(space, position) for position in sorted(positions)]
+        choices = _drawn(space, samples, config.seed)
     goals = space.get("goal", [config.goal])
     for key in space:
         if (table := key.partition(".")[0]) in ("transfer", "forecast") and table not in goals:
@@ -60,14 +55,12 @@ def _checked_space(nested: dict[str, Any]) -> dict[str, Any]:
     known = [key for key, _ in ModelSettings.settings()]
     for key, values in space.items():
         if key not in known:
-            raise StiefelError(
-                f"sweep.space: {key!r} is no setting of the model; the nearest is {nearest_key(key, known)!r}"
-            )
+            raise StiefelError(f"sweep.space: {key!r} is no setting of the model; {suggestion(key, known)}")
         match values:
             case [_, *_]:
                 pass
             case {"low": int(low) | float(low), "high": int(high) | float(high), **rest} if (
-                -math.inf < low <= high < math.inf
+                0 <= high - low <= sys.float_info.max
                 and (rest in ({}, {"log": False}) or (rest == {"log": True} and low > 0))
             ):
                 pass
@@ -79,21 +72,23 @@ def _checked_space(nested: dict[str, Any]) -> dict[str, Any]:
     return space
 
 
-def _grid_point(space: dict[str, list[Any]], position: int) -> dict[str, Any]:
-    point = {}
-    for key, values in space.items():
-        position, choice = divmod(position, len(values))
-        point[key] = values[choice]
-    return point
+def _drawn(space: dict[str, Any], samples: int, seed: int) -> list[dict[str, Any]]:
+    """Points of `space` at random. The sampler picks from the lists, and picks a share of the way along each range."""
+    from scipy.stats import uniform
+    from sklearn.model_selection import ParameterSampler
+
+    choices = {key: values if isinstance(values, list) else uniform() for key, values in space.items()}
+    return [
+        {key: point[key] if isinstance(values, list) else _along(point[key], **values) for key, values in space.items()}
+        for point in ParameterSampler(choices, samples, random_state=seed)
+    ]
 
 
-def _draw(values: list[Any] | dict[str, Any], generator: random.Random) -> Any:
-    if isinstance(values, list):
-        return generator.choice(values)
-    low, high = values["low"], values["high"]
+def _along(share: float, low: float, high: float, log: bool = False) -> float:
+    """The value `share` of the way from `low` to `high`; a whole number if both are."""
     whole = isinstance(low, int) and isinstance(high, int)
-    top = high + whole
-    value = low * (top / low) ** generator.random() if values.get("log") else generator.uniform(low, top)
+    top = high + 1 if whole else high
+    value = float(low ** (1 - share) * top**share if log else low + share * (top - low))
     return min(high, math.floor(value)) if whole else value
 
 

@@ -55,7 +55,8 @@ def _results(
             board.close(series)
         report("trials", len(results), len(trials))
 
-    note([result for path in folder.path.glob("trials/*.json") for result in json.loads(path.read_bytes())])
+    kept = (folder.kept(f"trials/{path.name}") for path in folder.path.glob("trials/*.json"))
+    note([result for chunk in kept if chunk is not None for result in json.loads(chunk)])
     for chunk in run_trials(arena, trials, set(results), scheduler):
         folder.keep(f"trials/{chunk[0]['trial']:04}.json", to_json(chunk))
         note(chunk)

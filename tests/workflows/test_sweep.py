@@ -60,7 +60,6 @@ def test_a_trials_score_equals_a_fit_by_hand(stiefel, small_file):
 
 def test_an_interrupted_sweep_resumes_to_the_same_result(stiefel, small_file, monkeypatch):
     monkeypatch.setattr(scoring, "_VALUES_IN_A_TASK", 1)
-    monkeypatch.setattr("stiefel_torch.workflows.parallel._MOST_THREADS", 1)
     arguments, scored, real = ("sweep", "--data", small_file, "--out"), [], scoring.score_trials
     stiefel(*arguments, "whole", **SMALL, **SPACE)
 
@@ -72,8 +71,11 @@ def test_an_interrupted_sweep_resumes_to_the_same_result(stiefel, small_file, mo
 
     monkeypatch.setattr(scoring, "score_trials", flaky)
     stiefel(*arguments, "parts", fails=True, **SMALL, **SPACE)
+    Path("parts/trials/0001.json").write_text("[{")
+    changed = Path("parts/trials/0002.json")
+    changed.write_text(json.dumps([json.loads(changed.read_text())[0] | {"score": 0.9}]))
     stiefel(*arguments, "parts", **SMALL, **SPACE)
-    assert sorted(scored) == [0, 1, 2, 3, 3, 4, 5]
+    assert sorted(scored) == [0, 1, 1, 2, 2, 3, 3, 4, 5]
     assert metrics("parts") == metrics("whole")
 
 

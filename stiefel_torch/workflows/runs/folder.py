@@ -18,27 +18,36 @@ import tomli_w
 from filelock import FileLock, Timeout
 
 from stiefel_torch.config.base import Section
+from stiefel_torch.config.loading import PATH_KEYS, with_paths_from
 from stiefel_torch.errors import StiefelError
 
 FORMAT = 1
 MANIFEST, CONFIG, METRICS, EVENTS = "run.json", "config.toml", "metrics.json", "tensorboard"
-_LOCK, _PARTIAL = ".lock", ".partial"
+_LOCK, _PARTIAL, _CHECKSUM = ".lock", ".partial", ".sha256"
 _PACKAGES = ("stiefel-torch", "torch", "geoopt", "numpy", "pandas")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` if writing to it fails: the system's error for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise StiefelError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Leave either the whole new file or what was there before, whatever happens."""
     partial = path.with_name(f".{path.name}.{os.getpid()}{_PARTIAL}")
-    try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise StiefelError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(_as_bytes(content))
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def to_json(values: Any) -> str:
@@ -46,11 +55,8 @@ def to_json(values: Any) -> str:
 
 
 def resolved(config: Section) -> dict[str, Any]:
-    """Every setting, with the data's path made absolute so that it can be run again from anywhere."""
-    values = config.model_dump(exclude_none=True)
-    if "path" in values.get("data", {}):
-        values["data"]["path"] = str(Path(values["data"]["path"]).expanduser().resolve())
-    return values
+    """Every setting, with the data's paths made absolute so that it can be run again from anywhere."""
+    return with_paths_from(Path(), config.model_dump(exclude_none=True))
 
 
 def to_toml(config: Section) -> str:
@@ -65,34 +71,46 @@ class RunFolder:
 
     def write(self, name: str, content: bytes | str) -> None:
         """Write one of the run's results. `finish` records its checksum."""
-        data = content.encode() if isinstance(content, str) else content
-        self.keep(name, data)
-        self._manifest["files"][name] = _digest(data)
+        self._put(name, content)
+        self._manifest["files"][name] = _digest(content)
 
     def keep(self, name: str, content: bytes | str) -> None:
-        """Store finished work, for a resumed run to find with `kept`."""
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path / name, content)
+        """Store finished work beside its checksum, for a resumed run to find with `kept`."""
+        self._put(name, content)
+        self._put(name + _CHECKSUM, self._seal(name, content))
 
     def kept(self, name: str) -> bytes | None:
-        return (self.path / name).read_bytes() if (self.path / name).is_file() else None
+        """What `keep` stored; None if it is missing or damaged, so that the caller works it out again."""
+        try:
+            content, seal = ((self.path / each).read_bytes() for each in (name, name + _CHECKSUM))
+        except OSError:
+            return None
+        return content if seal == self._seal(name, content) else None
 
     def configure(self, config: Section) -> None:
         """Record the run's settings. config.toml is the user's copy, to read or edit; the run never reads it."""
         self._manifest["config"] = resolved(config)
-        self.keep(CONFIG, to_toml(config))
+        self._put(CONFIG, to_toml(config))
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.write(METRICS, to_json(metrics))
-        self.keep(MANIFEST, to_json({**self._manifest, "finished": True}))
+        self._put(MANIFEST, to_json({**self._manifest, "finished": True}))
+
+    def _put(self, name: str, content: bytes | str) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.path / name, content)
+
+    def _seal(self, name: str, content: bytes | str) -> bytes:
+        """A checksum that a sound part of another name, or of another run, fails too."""
+        return _digest(f"{self._manifest['identity']} {name} {_digest(content)}").encode()
 
 
 @contextmanager
 def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Iterator[RunFolder]:
     """Hold `out`, or a new folder under runs/. An unfinished run of the same kind, config and data is resumed."""
     path = _new_folder(kind) if out is None else out.expanduser()
-    settings = config.model_dump_json(exclude={"data": {"path"}})
-    identity = _digest(f"{kind} {settings} {data_hash}".encode())
+    settings = config.model_dump_json(exclude={"data": set(PATH_KEYS)})  # `data_hash` covers what these hold
+    identity = _digest(f"{kind} {settings} {data_hash}")
     _check_usable(path, identity)
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / _LOCK, timeout=0)
@@ -113,7 +131,7 @@ def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Itera
             "files": {},
         }
         run = RunFolder(path, manifest)
-        run.keep(MANIFEST, to_json(manifest))
+        write_atomically(path / MANIFEST, to_json(manifest))
         shutil.rmtree(path / EVENTS, ignore_errors=True)  # an interrupted attempt's curves would be drawn twice
         for leftover in path.rglob(f".*{_PARTIAL}"):
             leftover.unlink()
@@ -166,8 +184,12 @@ class SavedRun:
         return content
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _as_bytes(content: bytes | str) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def _digest(content: bytes | str) -> str:
+    return hashlib.sha256(_as_bytes(content)).hexdigest()
 
 
 def _new_folder(kind: str) -> Path:

@@ -46,6 +46,23 @@ def test_only_the_same_config_and_data_resume(tmp_path):
         assert (run.kept("parts/0"), run.kept("parts/1")) == (b"done", None)
 
 
+@pytest.mark.parametrize("damage", ["changed", "truncated", "no checksum", "swapped"])
+def test_a_damaged_part_counts_as_missing(tmp_path, damage):
+    with claim(tmp_path, "train", CONFIG, "hash") as run:
+        run.keep("0", "first")
+        run.keep("1", "second")
+        run.keep("2", "third")
+    if damage == "no checksum":
+        (tmp_path / "0.sha256").unlink()
+    elif damage == "swapped":
+        for suffix in ("", ".sha256"):
+            (tmp_path / f"2{suffix}").replace(tmp_path / f"0{suffix}")
+    else:
+        (tmp_path / "0").write_text({"changed": "First", "truncated": "fi"}[damage])
+    with claim(tmp_path, "train", CONFIG, "hash") as run:
+        assert (run.kept("0"), run.kept("1")) == (None, b"second")
+
+
 def test_runs_started_together_get_their_own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len({finished(None) for _ in range(4)}) == 4
@@ -58,7 +75,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(StiefelError, match="No space left"):
+    with pytest.raises(StiefelError, match=f"{tmp_path}.file: No space left"):
         write_atomically(tmp_path / "file", "new")
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("file", "old")]
 
@@ -96,7 +113,7 @@ def test_a_stopped_run_was_watchable_and_does_not_look_whole(stiefel, small_file
             assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(how)
-        assert "Traceback" not in process.communicate(timeout=60)[1]
+        assert all(line.endswith(" done)") for line in process.communicate(timeout=60)[1].splitlines())
     finally:
         process.kill()
     assert process.returncode != 0
