@@ -1,4 +1,19 @@
-from stiefel_torch.cli.main import main
+"""Where the `stiefel` process starts."""
+
+import signal
+
+
+def start() -> None:
+    """Run the command so that Ctrl-C ends it at once, even inside an import or a library's long call.
+
+    There is nothing to tidy first: a run's folder is whole, or can be resumed, at every moment.
+    """
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a shell's background job ignores Ctrl-C
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from stiefel_torch.cli.main import main
+
+    main()
+
 
 if __name__ == "__main__":
-    main()
+    start()

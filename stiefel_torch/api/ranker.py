@@ -145,7 +145,8 @@ def backtest(
     frame = table if isinstance(table, pd.DataFrame) else read_frame(table, config.table, config.data)
     own = {name: Regressor(method) for name, method in named.items() if name not in built_in}
     study = Study(ranking_table(frame, config.table, config.data), config, tuple(named), own)
-    return collect(study, dict(run_tasks(run_task, study, study.tasks(), in_process=bool(own) or uses_gpu(study))))
+    seconds = 0 if own or uses_gpu(study) else 0.1 * len(study.tasks())
+    return collect(study, dict(run_tasks(run_task, study, study.tasks(), seconds=seconds)))
 
 
 def _named(methods: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """The `stiefel` command. Each subcommand checks its settings before it imports anything heavy."""
 
+import io
 import re
 import sys
+import threading
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from stiefel_torch.cli.display import say, show_csv
 from stiefel_torch.errors import StiefelError
 
 app = typer.Typer(
@@ -82,7 +85,7 @@ def score(submission: Path, data: NeededData, overrides: Set = None) -> None:
     from stiefel_torch.workflows.score import score_submission
 
     value, reasons = score_submission(submission, data, settings)
-    print(f"{value:.10f}", *reasons, sep="\n")
+    say(f"{value:.10f}", *reasons)
 
 
 @app.command()
@@ -93,7 +96,7 @@ def inspect(file: Path, overrides: Set = None) -> None:
     settings = data_settings(overrides or ())
     from stiefel_torch.data.reader import read_panel
 
-    print(*read_panel(file, settings).summary.lines(), sep="\n")
+    say(*read_panel(file, settings).summary.lines())
 
 
 @app.command()
@@ -121,8 +124,8 @@ def predict(
         if history is not None:
             workflow.write_history(history, scores)
             notes.append(f"Wrote {history}. On dates that the model was trained on, its scores are in sample.")
-        print(*notes, sep="\n", file=sys.stderr)
-    ranking.to_csv(sys.stdout, index=False, lineterminator="\n")
+        say(*notes, stderr=True)
+    show_csv(ranking)
 
 
 @app.command()
@@ -133,7 +136,7 @@ def report(run: Run, overrides: Set = None) -> None:
     saved = SavedRun.open(run)
     from stiefel_torch.workflows.report import write_report
 
-    print(write_report(saved, overrides or ()))
+    say(str(write_report(saved, overrides or ())))
 
 
 def _train(
@@ -167,6 +170,9 @@ def _train(
 
 def main() -> None:
     """Run the command, turning what a user can mend into one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for what its encoding lacks
+    threading.excepthook = _thread_failed
     try:
         app(prog_name="stiefel")
     except StiefelError as error:
@@ -180,6 +186,12 @@ def main() -> None:
         _fail("out of memory; use fewer stocks, days or horizons")
 
 
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's writing thread hands its OSError to the main thread, which reports it in one line."""
+    if not issubclass(failure.exc_type, OSError):
+        threading.__excepthook__(failure)
+
+
 def _fail(message: str) -> None:
-    print("error:", *message.splitlines(), file=sys.stderr)
+    say(" ".join(["error:", *message.splitlines()]), stderr=True)
     raise SystemExit(1)

@@ -1,66 +1,56 @@
 """Independent tasks on this machine's cores, or on a Dask cluster."""
 
+import pickle
+import queue
+import signal
+import tempfile
 import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from stiefel_torch.engine.device import one_thread
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.workflows.runs.folder import writing
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
-Result = TypeVar("Result")
+Output = TypeVar("Output")
 
-POOL_FROM_SECONDS = 15.0  # of work left; each new process spends seconds on imports
+POOL_FROM_SECONDS = 10.0  # a new process spends about five on imports, which two cores win back on ten of work
 CONNECT_SECONDS = 5
-_MOST_THREADS = 4  # more would mostly wait for the interpreter lock
+RESTART_SECONDS = 15  # time for a Dask nanny to start its dead worker again
 
 _one_at_a_time = threading.Lock()  # a Dask worker may have several threads, but seeds and thread limits are global
 _received: list[Any] = []
 
 
 def run_tasks(
-    function: Callable[[Shared, Task], Result],
+    function: Callable[[Shared, Task], Output],
     shared: Shared,
     tasks: Sequence[Task],
     scheduler: str | None = None,
-    in_process: bool = False,
-    thread_safe: bool = False,
-) -> Iterator[tuple[Task, Result]]:
+    seconds: float = 0.0,
+) -> Iterator[tuple[Task, Output]]:
     """Yield each task with `function(shared, task)`, as they finish. `shared` goes to each worker once.
 
+    Without a `scheduler`, the tasks get a process for each core if `seconds`, the caller's rough estimate of their CPU
+    time together, repays starting those. Work for the one GPU leaves it at zero, and so stays in this process.
     A task runs on one thread wherever it runs, so cores are not oversubscribed and results do not depend on the place.
-    `in_process` keeps local work in this process, which suits one GPU. A `thread_safe` function starts on
-    several threads of this process, which cost nothing to start.
     """
     if scheduler is not None:
         yield from _on_cluster(function, shared, tasks, scheduler)
-        return
-    from joblib import cpu_count
-
-    cores = cpu_count(only_physical_cores=True)
-    waves: list[float] = []
-    width = min(cores, _MOST_THREADS) if thread_safe else 1
-    for done in range(0, len(tasks), width):
-        workers = min(cores, len(tasks) - done)
-        # The first wave also pays for imports, so it counts only if it is long by itself.
-        timed = waves[1:] or [seconds for seconds in waves if seconds >= POOL_FROM_SECONDS / 2] or [0.0]
-        left = sum(timed) / len(timed) * (len(tasks) - done) / width
-        if not in_process and workers > width and left >= POOL_FROM_SECONDS:
-            yield from _on_cores(function, shared, tasks[done:], workers)
-            return
-        wave, began = tasks[done : done + width], time.monotonic()
-        with _one_thread_each(), ThreadPoolExecutor(width) as threads:
-            results = list((threads.map if len(wave) > 1 else map)(partial(function, shared), wave))
-        waves.append(time.monotonic() - began)
-        yield from zip(wave, results, strict=True)
+    elif seconds >= POOL_FROM_SECONDS and (workers := min(_cores(), len(tasks))) > 1:
+        yield from _on_cores(function, shared, tasks, workers)
+    else:
+        for task in tasks:
+            yield task, _call(function, shared, task)
 
 
 def check_scheduler(scheduler: str | None) -> None:
@@ -70,41 +60,65 @@ def check_scheduler(scheduler: str | None) -> None:
             pass
 
 
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
+def _call(function: Callable[[Shared, Task], Output], shared: Shared, task: Task) -> Output:
     with _one_at_a_time, one_thread(), threadpool_limits(1):
-        yield
-
-
-def _call(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Result:
-    with _one_thread_each():
         return function(shared, task)
 
 
-def _receive(shared: Any) -> None:
-    _received.append(shared)
+def _cores() -> int:
+    from joblib import cpu_count
 
-
-def _call_with_received(function: Callable[[Any, Task], Result], task: Task) -> Result:
-    return _call(function, _received[0], task)
+    return cpu_count(only_physical_cores=True)
 
 
 def _on_cores(
-    function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], workers: int
-) -> Iterator[tuple[Task, Result]]:
+    function: Callable[[Shared, Task], Output], shared: Shared, tasks: Sequence[Task], workers: int
+) -> Iterator[tuple[Task, Output]]:
+    import cloudpickle
     from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    # The timeout ends idle workers whose parent was killed.
-    pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=(shared,), env=single, timeout=30)
+    # Here Ctrl-C must unwind the stack, to end the workers. They are born ignoring it, and so print nothing.
+    with _on_interrupt(signal.default_int_handler), tempfile.TemporaryDirectory() as folder:
+        parcel = Path(folder, "shared")  # through a file, workers start together; through their pipes, one by one
+        with writing(parcel), parcel.open("wb") as file:
+            cloudpickle.dump(shared, file)
+        # The timeout ends idle workers whose parent was killed.
+        pool = ProcessPoolExecutor(workers, initializer=_receive, initargs=(parcel,), env=single, timeout=30)
+        try:
+            with _on_interrupt(signal.SIG_IGN):
+                pool.submit(int)  # the first task starts the workers
+            futures = {pool.submit(_call_with_received, function, task): task for task in tasks}
+            for future in as_completed(futures):
+                yield futures.pop(future), future.result()
+        except BrokenProcessPool:
+            raise StiefelError("a worker process died, perhaps for lack of memory; the same --out resumes") from None
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _on_interrupt(handler: Any) -> Iterator[None]:
+    """Handle Ctrl-C with `handler` for a while, unless it is ignored. Only the main thread gets signals."""
+    before = signal.getsignal(signal.SIGINT)
+    if before in (signal.SIG_IGN, None) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, handler)
     try:
-        futures = {pool.submit(_call_with_received, function, task): task for task in tasks}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
-    except BrokenProcessPool:
-        raise StiefelError("a worker process died, perhaps for lack of memory; the same --out resumes") from None
+        yield
     finally:
-        pool.shutdown(kill_workers=True)
+        signal.signal(signal.SIGINT, before)
+
+
+def _receive(parcel: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, a process does not inherit this
+    with parcel.open("rb") as file:
+        _received.append(pickle.load(file))
+
+
+def _call_with_received(function: Callable[[Any, Task], Output], task: Task) -> Output:
+    return _call(function, _received[0], task)
 
 
 @contextmanager
@@ -118,13 +132,17 @@ def _connect(scheduler: str) -> Iterator[Any]:
     except (OSError, ValueError, TypeError) as error:
         raise StiefelError(f"no Dask scheduler answers at {scheduler!r}: {error}") from None
     try:
-        try:
-            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
-        except TimeoutError:
-            raise StiefelError(f"the scheduler at {scheduler!r} has no workers; start one with dask worker") from None
+        _wait_for_a_worker(client, CONNECT_SECONDS, f"the scheduler at {scheduler!r} has no workers")
         yield client
     finally:
         client.close()
+
+
+def _wait_for_a_worker(client: Any, seconds: float, otherwise: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=seconds)
+    except TimeoutError:
+        raise StiefelError(f"{otherwise}; start one with dask worker") from None
 
 
 class _Parcel:
@@ -138,13 +156,13 @@ def _hold(parcel: _Parcel) -> _Parcel:
     return parcel
 
 
-def _call_with_parcels(function: Callable[[Any, Any], Result], shared: _Parcel, task: _Parcel) -> Result:
+def _call_with_parcels(function: Callable[[Any, Any], Output], shared: _Parcel, task: _Parcel) -> Output:
     return _call(function, shared.content, task.content)
 
 
 def _on_cluster(
-    function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], scheduler: str
-) -> Iterator[tuple[Task, Result]]:
+    function: Callable[[Shared, Task], Output], shared: Shared, tasks: Sequence[Task], scheduler: str
+) -> Iterator[tuple[Task, Output]]:
     with _connect(scheduler) as client:
         import distributed
 
@@ -154,9 +172,17 @@ def _on_cluster(
             data = client.submit(_hold, _Parcel(shared), pure=False)
         call = partial(_call_with_parcels, function)
         futures = {client.submit(call, data, _Parcel(task), pure=False): task for task in tasks}
-        for future in distributed.as_completed(futures, loop=client.loop):
-            try:
-                result = future.result()
-            except (distributed.KilledWorker, distributed.CancelledError, OSError, ImportError) as error:
-                raise StiefelError(f"the cluster at {scheduler!r} failed; the same --out resumes: {error}") from None
-            yield futures[future], result
+        finished: queue.Queue[Any] = queue.Queue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        try:
+            while futures:
+                try:
+                    future = finished.get(timeout=CONNECT_SECONDS)
+                except queue.Empty:  # with no worker left, Dask would wait for ever
+                    lost = f"the same --out resumes, but the cluster at {scheduler!r} has lost its last worker"
+                    _wait_for_a_worker(client, RESTART_SECONDS, lost)
+                else:
+                    yield futures.pop(future), future.result()
+        except (distributed.KilledWorker, distributed.CancelledError, OSError, ImportError) as error:
+            raise StiefelError(f"the cluster at {scheduler!r} failed; the same --out resumes: {error}") from None

@@ -8,7 +8,7 @@ import numpy as np
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.tables.table import RankingTable, ranking_table, read_frame
-from stiefel_torch.data.text import spreadsheet_safe
+from stiefel_torch.data.text import csv_text
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.problem import Prediction
@@ -84,7 +84,7 @@ def _finished(
             arrays = unpack_arrays(kept)
             scores, choice, seconds = (arrays.pop(name) for name in ("scores", "choice", "seconds"))
             yield task, Outcome(Prediction(scores, choice.tobytes().decode(), arrays), seconds.item())
-    for task, outcome in run_tasks(run_task, study, waiting, scheduler, in_process=on_gpu):
+    for task, outcome in run_tasks(run_task, study, waiting, scheduler, seconds=0 if on_gpu else 0.1 * len(waiting)):
         (scores, text, weights), seconds = outcome.prediction, np.array([outcome.seconds])
         arrays = {"scores": scores, "choice": np.frombuffer(text.encode(), np.uint8), "seconds": seconds}
         folder.keep(_task_file(task), pack_arrays(arrays | (weights or {})))
@@ -103,8 +103,7 @@ def _write_results(study: Study, outcomes: dict[Task, Outcome], backtest: Backte
     if "stiefel" in study.methods:
         tables[LOADINGS], tables[BETAS] = (each.reset_index() for each in factor_tables(study, outcomes))
     for name, table in tables.items():
-        text = {column: spreadsheet_safe(table[column]) for column in table.select_dtypes(exclude="number")}
-        folder.write(name, table.assign(**text).to_csv(index=False, lineterminator="\n"))
+        folder.write(name, csv_text(table))
 
 
 def _draw(config: RankConfig, backtest: Backtest, path: Path) -> None:

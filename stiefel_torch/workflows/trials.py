@@ -92,7 +92,7 @@ def run_trials(
     )
     chunks = [trials[first : first + size] for first in range(0, len(trials), size)]
     chunks = [left for chunk in chunks if (left := [each for each in chunk if each.number not in finished])]
-    for _, results in run_tasks(score_trials, arena, chunks, scheduler, in_process=on_gpu, thread_safe=not on_gpu):
+    for _, results in run_tasks(score_trials, arena, chunks, scheduler, 0 if on_gpu else 0.1 * len(trials)):
         yield results
 
 

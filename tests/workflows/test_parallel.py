@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from stiefel_torch.errors import StiefelError
 from stiefel_torch.workflows import parallel
 from stiefel_torch.workflows import trials as scoring
 
@@ -19,9 +21,7 @@ def results(run):
 
 
 def test_a_pool_of_processes_runs_each_task_once_on_one_thread(monkeypatch):
-    if len(os.sched_getaffinity(0)) < 2:
-        pytest.skip("needs two cores")
-    monkeypatch.setattr(parallel, "POOL_FROM_SECONDS", 0)
+    monkeypatch.setattr(parallel, "_cores", lambda: 2)
 
     def work(shared, task):
         import numpy
@@ -29,9 +29,34 @@ def test_a_pool_of_processes_runs_each_task_once_on_one_thread(monkeypatch):
 
         return int(numpy.multiply(shared, task)), os.getpid(), max(each["num_threads"] for each in threadpool_info())
 
-    done = dict(parallel.run_tasks(work, 10, range(6)))
+    done = dict(parallel.run_tasks(work, 10, range(6), seconds=60))
     assert {task: result[0] for task, result in done.items()} == {task: 10 * task for task in range(6)}
     assert all(pid != os.getpid() and threads == 1 for _, pid, threads in done.values())
+    assert {result[1:] for _, result in parallel.run_tasks(work, 10, range(6), seconds=1)} == {(os.getpid(), 1)}
+
+
+POOLED = """
+import signal, time
+from stiefel_torch.workflows import parallel
+
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+parallel._cores = lambda: 2
+parallel.as_completed = lambda futures: print("waiting", flush=True) or time.sleep(60)
+try:
+    list(parallel.run_tasks(lambda shared, task: time.sleep(60), None, range(4), seconds=60))
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal to a process group")
+def test_ctrl_c_ends_a_starting_pool_in_silence():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", POOLED], start_new_session=True, **pipes) as process:
+        assert process.stdout.readline() == "waiting\n"
+        time.sleep(0.5)  # the workers are importing
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        assert process.communicate(timeout=30) == ("interrupted\n", "")  # the pipes close with the last worker
 
 
 @pytest.fixture
@@ -88,6 +113,14 @@ def test_a_cluster_gives_the_local_result_even_when_a_worker_is_killed(stiefel, 
     stiefel("sweep", "--data", small_file, "--out", "wounded", "--scheduler", address, **SWEEP)
     assert workers[0].poll() is not None
     assert results("wounded") == results("local")
+
+    monkeypatch.setattr(parallel, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(parallel, "RESTART_SECONDS", 1)
+    running = parallel.run_tasks(lambda _, task: time.sleep(0.2), None, range(100), address)
+    next(running)
+    workers[1].kill()
+    with pytest.raises(StiefelError, match="lost its last worker"):
+        list(running)
 
 
 def test_an_address_that_does_not_answer(stiefel, monkeypatch):
