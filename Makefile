@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# The pins were tested on Linux. Elsewhere some have no wheel, so pip takes the newest releases that have one.
+VERSIONS := $(if $(filter Linux,$(shell uname -s)),--constraint constraints.txt,--prefer-binary)
+INSTALL := $(BIN)/python -m pip install --quiet $(VERSIONS) --editable
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: .venv/installed
 
@@ -17,6 +19,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
