@@ -1,0 +1,174 @@
+"""What a book can trade, and what it earns, in each scored period.
+
+Arrays are (periods, stocks). A position in row t is taken at the close of row t - 1 and earns the return of row t.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.book import BookSettings
+from stiefel_torch.data.doubts import WRONG_PRICES, Doubt
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
+
+HISTORY = 21  # a month of trading days: the rows before a period that any rule here reads
+AS_READ, NO_GROUP = "as read", "no group"
+
+_LARGEST_RETURN = 1e6  # so that a corrupt value cannot overflow float32
+_TREATMENTS = {"without wrong prices": WRONG_PRICES, "without doubtful values": tuple(Doubt)}
+_CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}
+
+Cells = tuple[np.ndarray, np.ndarray]  # rows and columns
+
+
+class Labels(NamedTuple):
+    """Says that a panel holds a feature table's labels: row t is what a position taken in period t goes on to earn.
+
+    Attributes:
+        linked: Whether a column is the same stock in every row. If not, each period's book is opened and closed whole.
+        money: Whether the labels are returns. Normalised ones give a spread, which is no profit.
+    """
+
+    linked: bool = True
+    money: bool = True
+
+
+class Market:
+    """The last `periods` rows of a panel, as a trader meets them.
+
+    Attributes:
+        returns: float32, and zero where there is none.
+        eligible: Where a position may be opened: in a liquid member that traded in the row before.
+        unwanted: Where a position must be closed: the stock has left the universe, or never trades again.
+        stuck: Where no order can be filled, since the stock did not trade in the row before.
+        treatments: For each treatment of doubtful values that differs, the cells whose return it takes as zero.
+    """
+
+    def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
+        self.book, self.labels, self.periods_per_year = book, labels, panel.summary.periods_per_year
+        self._panel = panel = panel.cut(range(max(len(panel.returns) - periods - HISTORY, 0), len(panel.returns)))
+        self._first = first = len(panel.returns) - periods
+        self.dates, self.stocks = panel.returns.index[first:], panel.returns.columns
+
+        returns = as_rows(panel.returns, _LARGEST_RETURN)
+        priced = ~np.isnan(returns)
+        returns[~priced] = 0
+        self.returns, self.priced = returns[first:], priced[first:]
+
+        # A table lists the stocks that can be traded, and whether one has a label is known only afterwards.
+        self._traded = np.ones_like(priced) if labels else priced
+        self._member = np.ones_like(self.priced) if panel.members is None else self._day_before(panel.members)
+        is_open = self._day_before(self._traded)
+        # The one use of hindsight. It decides when a delisted stock's cost is paid, and moves no other position.
+        delisted = ~np.logical_or.accumulate(np.r_[is_open, self._traded[-1:]][::-1])[:0:-1]
+
+        self.eligible = self._member & is_open & self._liquid()
+        self.unwanted = ~self._member | delisted
+        self.stuck = ~is_open & ~delisted
+        self.treatments = self._treatments()
+
+    @cached_property
+    def halted(self) -> np.ndarray:
+        """Members that did not trade in the row before, but did within `HISTORY` rows."""
+        lately = self._day_before(trailing_sums(self._traded, HISTORY) > 0)
+        return self._member & lately & ~self._day_before(self._traded)
+
+    @cached_property
+    def rebalances(self) -> np.ndarray:
+        """Which rows' scores are acted on: all, or the first of each week or month."""
+        if self.book.rebalance == "period":
+            return np.ones(len(self.dates), bool)
+        unit, per_year = _CALENDAR[self.book.rebalance]
+        if isinstance(self.dates, pd.DatetimeIndex):
+            spans = self.dates.tz_localize(None).to_period(unit).asi8
+        else:
+            spans = np.arange(len(self.dates)) // max(round(self.periods_per_year / per_year), 1)
+        return np.r_[True, spans[1:] != spans[:-1]]
+
+    @cached_property
+    def groups(self) -> dict[str, np.ndarray]:
+        """The columns of each group. Stocks that have none are one more group."""
+        if self._panel.groups is None:
+            return {}
+        names = self._panel.groups.astype(object).fillna(NO_GROUP).astype(str).to_numpy()
+        return {name: np.flatnonzero(names == name) for name in np.unique(names)}
+
+    @cached_property
+    def traded_value(self) -> np.ndarray | None:
+        """The mean of close x volume over the `HISTORY` rows before each; None without those fields."""
+        fields = self._panel.fields
+        if "close" not in fields or "volume" not in fields:
+            return None
+        value = np.nan_to_num(as_rows(fields["close"] * fields["volume"]), copy=False)
+        rows = np.minimum(np.arange(1, len(value) + 1, dtype=np.float32), HISTORY)[:, None]
+        return self._day_before(trailing_sums(value, HISTORY) / rows)
+
+    @cached_property
+    def mean_returns(self) -> dict[str, np.ndarray]:
+        """The equal-weighted return of the eligible stocks, under each treatment."""
+        counted = self.eligible & self.priced if self.labels else self.eligible
+        return {name: total / np.maximum(counted.sum(1), 1) for name, total in self.earnings(counted).items()}
+
+    def earnings(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """Σ position · return in each row, under each treatment."""
+        total = np.einsum("ts,ts->t", positions, self.returns).astype(float)
+        earned = {}
+        for name, cells in self.treatments.items():
+            earned[name] = total - np.bincount(cells[0], positions[cells] * self.returns[cells], len(total))
+        return earned
+
+    def _day_before(self, values: np.ndarray) -> np.ndarray:
+        """For each scored row, the panel's row before it. Before the panel, all stocks count alike."""
+        before = values[self._first - 1 : -1] if self._first else np.r_[np.ones_like(values[:1]), values[:-1]]
+        return np.ascontiguousarray(before)
+
+    def _liquid(self) -> np.ndarray | bool:
+        most, floor = self.book.most_traded, self.book.min_traded_value
+        if most is None and floor is None:
+            return True
+        if self.traded_value is None:
+            key = "book.most_traded" if most else "book.min_traded_value"
+            raise StiefelError(f"{key} needs each stock's close and volume, which these data lack: leave it unset")
+        value = self.traded_value * self._member
+        liquid = value >= floor if floor else value > 0
+        if most is not None and most < value.shape[1]:
+            liquid &= value >= np.partition(value, -most, axis=1)[:, -most, None]
+        return liquid
+
+    def _treatments(self) -> dict[str, Cells]:
+        """A move across a gap counts under all of them: whoever held the stock could not get out of it."""
+        nowhere = np.zeros(0, int)
+        found = {AS_READ: (nowhere, nowhere)}
+        if self._panel.doubts is None:
+            return found
+        doubts = self._panel.doubts[self._first :]
+        rows, columns = np.nonzero((doubts != 0) & (self.returns != 0))
+        for name, causes in _TREATMENTS.items():
+            chosen = np.isin(doubts[rows, columns], [cause for cause in causes if cause != Doubt.GAP])
+            if chosen.sum() > max(len(cells[0]) for cells in found.values()):
+                found[name] = rows[chosen], columns[chosen]
+        return found
+
+
+def as_rows(frame: pd.DataFrame, limit: float = float(np.finfo(np.float32).max)) -> np.ndarray:
+    """A float32 copy within ±`limit`, laid out in memory period by period, where pandas goes stock by stock."""
+    values = frame.to_numpy()
+    rows = np.empty(values.shape, np.float32)
+    with np.errstate(over="ignore"):
+        for start in range(0, values.shape[1], 128):  # a strip that stays in the cache while it is turned
+            rows[:, start : start + 128] = values[:, start : start + 128]
+    return np.clip(rows, -limit, limit, out=rows)
+
+
+def trailing_sums(values: np.ndarray, rows: int) -> np.ndarray:
+    """The sum of each row and the `rows` - 1 before it, in float32."""
+    sums, total = np.empty(values.shape, np.float32), np.zeros(values.shape[1])
+    for row in range(len(values)):
+        total += values[row]
+        if row >= rows:
+            total -= values[row - rows]
+        sums[row] = total
+    return sums

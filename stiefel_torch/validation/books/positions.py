@@ -1,0 +1,51 @@
+"""From the weights that are wanted to the positions that are held, as shares of a constant capital of 1."""
+
+import numpy as np
+
+from stiefel_torch.validation.books.market import Market
+
+_DUST = 1e-12  # what rounding leaves of a position when its last tranche is closed
+
+
+def hold(weights: np.ndarray, market: Market, delay: int, tranches: int = 1, scheduled: bool = False) -> np.ndarray:
+    """The position in each row, for weights that are traded `delay` periods after their own row.
+
+    Positions drift with prices between trades. A stock that has left the universe is sold. An order in a stock that
+    does not trade waits until it does, so a move across a gap falls on whoever held the stock before it.
+
+    Args:
+        weights: (periods, stocks).
+        market: The same periods and stocks.
+        delay: 0 trades at the close that the weights were made from.
+        tranches: Each period opens a book with 1 / `tranches` of the capital, and holds it for as many periods
+            (Jegadeesh and Titman, 1993).
+        scheduled: Whether to trade only the weights of `market.rebalances`.
+    """
+    positions = np.zeros_like(weights)
+    wanted, returns = positions[delay:], market.returns[delay:]
+    wanted[:] = weights[: len(wanted)]
+    if scheduled:
+        for row in np.flatnonzero(~market.rebalances[: len(wanted)]):
+            wanted[row] = wanted[row - 1] + wanted[row - 1] * returns[row - 1]
+    elif tranches > 1:
+        _overlap(weights, returns, tranches, out=wanted)
+    np.copyto(positions, 0, where=market.unwanted)
+    for row in np.flatnonzero(market.stuck[1:].any(1)) + 1:
+        np.copyto(positions[row], positions[row - 1], where=market.stuck[row])
+    return positions
+
+
+def _overlap(weights: np.ndarray, returns: np.ndarray, tranches: int, out: np.ndarray) -> None:
+    """out[t] = Σ_(k < tranches) weights[t - k] · (what a unit bought in row t - k has grown to) / tranches."""
+    total = np.zeros(weights.shape[1])
+    grown = np.ones((min(tranches, len(out)), weights.shape[1]))  # a ring, with a row for each open tranche
+    for row in range(len(out)):
+        if row >= tranches:
+            total -= weights[row - tranches] * grown[row % tranches]
+        total += weights[row]
+        total[np.abs(total) < _DUST] = 0
+        out[row] = total / tranches
+        grown[row % tranches] = 1
+        growth = 1 + returns[row].astype(float)
+        total *= growth
+        grown *= growth

@@ -1,0 +1,83 @@
+"""Whether a book pays, and the sentence that says which book that is."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stiefel_torch.config.book import BookSettings
+from stiefel_torch.validation.books.market import AS_READ
+
+Row = Mapping[str, Any]
+
+
+def least_favourable(rows: Sequence[Row]) -> Row:
+    """Of one book's rows under each treatment: the lowest return, from among those that do not pay if there are any."""
+    return min(rows, key=lambda row: (answer(row) == "yes", row["yearly_return"]))
+
+
+def answer(row: Row) -> str:
+    """By where the 95% interval of the return after costs lies."""
+    if row["yearly_return_low"] is None:
+        return "not shown"
+    return "yes" if row["yearly_return_low"] > 0 else "no" if row["yearly_return_high"] < 0 else "not shown"
+
+
+def describe(book: BookSettings, quantiles: int, holding: int, own_weights: bool) -> str:
+    """The book and its holding period."""
+    if own_weights:
+        parts = ["The model's own weights, rebalanced every period"]
+    else:
+        parts = [
+            {
+                "quantile": f"Long the top and short the bottom of {quantiles} quantiles",
+                "proportional": "Long and short in proportion to the score",
+                "top": f"Long the top {book.top} against the universe's mean, replacing up to {book.replace} at a time",
+            }.get(book.kind, f"The {book.kind} book")
+        ]
+        if book.neutral:
+            parts.append("within groups")
+        parts.append(f"held for {_periods(holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}")
+    if book.most_traded:
+        parts.append(f"in the {book.most_traded:,} most traded stocks")
+    if book.min_traded_value:
+        parts.append(f"in stocks that trade {book.min_traded_value:,.12g} a period")
+    return ", ".join(parts)
+
+
+def evidence(description: str, judged: Sequence[Row], sooner: Row | None, borrow_bps: float) -> str:
+    """`judged` has the book's row under each treatment, and `sooner` its row without the delay that was added."""
+    row = least_favourable(judged)
+    fee = f" and {borrow_bps:g} bp a year to borrow" if borrow_bps else ""
+    text = f"{description}, traded {_when(row)}, at {row['cost_bps']:g} bp{fee}: {_yearly(row)}"
+    as_read = next(each for each in judged if each["treatment"] == AS_READ)
+    best = max(judged, key=lambda each: each["yearly_return"])
+    other = best if row is as_read else as_read
+    if not math.isclose(other["yearly_return"], row["yearly_return"], abs_tol=1e-3):  # the last digit that is shown
+        text += f" {row['treatment']}, and {_yearly(other)} {other['treatment']}"
+    return f"{text}. Traded {_when(sooner)}: {_yearly(sooner)}." if sooner else f"{text}."
+
+
+def spread(description: str, row: Row) -> str:
+    """What can be said of normalised labels."""
+    figure = _with_interval(row, ".3g", "")
+    return (
+        f"{description}: a spread of {figure} in the label's units. The labels are not returns, so this is no profit."
+    )
+
+
+def _yearly(row: Row) -> str:
+    return _with_interval(row, ",.1%", " a year")
+
+
+def _with_interval(row: Row, form: str, unit: str) -> str:
+    low, high = row["yearly_return_low"], row["yearly_return_high"]
+    interval = "too few periods for an interval" if low is None else f"{low:{form}} to {high:{form}}"
+    return f"{row['yearly_return']:{form}}{unit} ({interval})"
+
+
+def _when(row: Row) -> str:
+    return f"{_periods(row['delay'])} late" if row["delay"] else "without delay"
+
+
+def _periods(count: int) -> str:
+    return "1 period" if count == 1 else f"{count} periods"

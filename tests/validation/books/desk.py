@@ -1,0 +1,27 @@
+"""Small markets, and the backtester with short arguments."""
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.book import BookSettings
+from stiefel_torch.config.report import ReportSettings
+from stiefel_torch.data.panel import Panel, Summary
+from stiefel_torch.validation.books.backtest import trade_all
+
+
+def market(returns, per_year=12, dates=None, **parts):
+    return Panel(pd.DataFrame(returns, dates, dtype=float), Summary("a test", "frame", per_year), **parts)
+
+
+def run(scores, panel, *, quantiles=2, cost=10.0, horizon=1, lag=0, own=False, labels=None, **book):
+    """Trade one method, "m". `panel` may be an array of monthly returns, which are judged on time."""
+    panel = panel if isinstance(panel, Panel) else market(panel)
+    frame = pd.DataFrame(np.asarray(scores, float), panel.returns.index[-len(scores) :], panel.returns.columns)
+    report = ReportSettings(quantiles=quantiles, cost_bps=cost)
+    terms = {"horizon": horizon, "delay": lag, "weights": ["m"] if own else [], "labels": labels}
+    return trade_all({"m": frame}, panel, model="m", book=BookSettings(**book), report=report, **terms)
+
+
+def series(books, column, timing="on time", treatment="as read"):
+    rows = books.series
+    return rows.loc[(rows["timing"] == timing) & (rows["treatment"] == treatment), column].to_numpy()

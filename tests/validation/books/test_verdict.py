@@ -1,0 +1,75 @@
+"""`pays` on fair games that flatter a careless backtest, and on signals that are real."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stiefel_torch.data.doubts import Doubt
+from tests.validation.books.desk import market, run
+
+SHAPE = (300, 40)
+
+
+def crashes(draw):
+    """Recent losers earn a little more on most days, and now and then fall 80%."""
+    returns, doubts = draw.normal(0, 0.02, SHAPE), np.zeros(SHAPE, np.int8)
+    for row in range(3, SHAPE[0]):
+        losers = returns[row - 3 : row].sum(0) < -0.02
+        falls = losers & (draw.random(SHAPE[1]) < 0.01)
+        returns[row] = np.where(falls, -0.8, returns[row] + losers * 0.8 / 99)
+        doubts[row, falls] = Doubt.LIMIT
+    return returns, doubts
+
+
+def stale_prices(draw):
+    """Prices that stand still for days and then catch up with the market."""
+    prices = pd.DataFrame(np.cumprod(1 + draw.normal(0, 0.02, (SHAPE[0], 1)) + draw.normal(0, 0.005, SHAPE), axis=0))
+    stale = pd.DataFrame(draw.random(SHAPE) < 0.1).rolling(4, min_periods=1).max() > 0
+    doubts = (stale | stale.shift(fill_value=False)).to_numpy() * np.int8(Doubt.STALE)
+    return prices.mask(stale).ffill().pct_change().to_numpy(), doubts
+
+
+def spikes(draw):
+    """Wrong prices that last for two days."""
+    starts = np.zeros(SHAPE, bool)
+    starts[::4] = draw.random(SHAPE)[::4] < 0.05
+    returns = np.where(starts, 1.0, draw.normal(0, 0.02, SHAPE))
+    ends = np.roll(starts, 2, axis=0)
+    return np.where(ends, -0.5, returns), (starts * Doubt.SPIKE + ends * Doubt.REBOUND).astype(np.int8)
+
+
+def reversal(returns):
+    return -pd.DataFrame(returns).rolling(3).sum().shift()
+
+
+@pytest.mark.parametrize("game", [crashes, stale_prices, spikes])
+def test_a_fair_game_seldom_pays_though_one_treatment_says_that_it_does(game):
+    pays = flattered = 0
+    for seed in range(40):
+        returns, doubts = game(np.random.default_rng(seed))
+        books = run(reversal(returns), market(returns, 252, doubts=doubts), quantiles=5, cost=0.0, costs_bps=[])
+        pays += books.pays == "yes"
+        flattered += (books.table.query("timing == 'late'")["yearly_return_low"] > 0).any()
+    assert pays <= 3
+    assert flattered >= 30
+
+
+def test_a_bounce_pays_only_where_trading_on_time_is_possible():
+    bounce = np.random.default_rng(0).normal(0, 0.01, (301, 40))
+    returns = np.diff(bounce, axis=0)
+    scores = -pd.DataFrame(returns).shift()
+    assert run(scores, market(returns, 12)).pays == "yes"
+    daily = run(scores, market(returns, 252))
+    assert (daily.pays, daily.timing) == ("no", "late")
+    assert "2 quantiles, held for 1 period, traded 1 period late, at 10 bp" in daily.sentence
+    assert run(scores, market(returns, 252), lag=1).timing == "on time"
+
+
+def test_a_slow_signal_pays_only_when_it_is_held():
+    draw = np.random.default_rng(0)
+    news = pd.DataFrame(draw.normal(size=(1000, 100)))
+    panel = market(draw.normal(0, 0.02, news.shape) + 5e-4 * news.rolling(21, min_periods=1).sum(), 252)
+    held, rebuilt = run(news, panel, horizon=21), run(news, panel, horizon=21, holding=1)
+    assert (held.pays, rebuilt.pays) == ("yes", "no")
+    row = held.headline.loc["m"]
+    assert row["sharpe_low"] < row["sharpe"] < row["sharpe_high"]
