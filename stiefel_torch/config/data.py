@@ -61,15 +61,18 @@ class DataSettings(Section):
         "`auto` keeps them only in the challenge's layout.",
     )
     max_gap: int = Field(
-        0, ge=0, description="How many missing prices of a single stock a return may span, beside exchange holidays."
+        0, ge=0, description="How many missing prices a return may span and not be doubtful, beside exchange holidays."
     )
     bad_ticks: Literal["auto", "all", "limits", "none"] = Field(
         "auto",
-        description="Which moves to set aside: those past the limits, split-sized ones and flickers; "
-        "only those past the limits; or none. `auto` is `limits` in the challenge's layout, and otherwise `all`.",
+        description="Which large moves are marked doubtful: those past the limits, split-sized ones and spikes; "
+        "only those past the limits; or none. `auto` is `all`, but marks nothing in the challenge's layout.",
     )
-    max_rise: float = Field(1.0, gt=0, description="The largest believable rise in a day; 1.0 is +100%.")
-    max_fall: float = Field(0.75, gt=0, lt=1, description="The largest believable fall in a day; 0.75 is -75%.")
+    max_rise: float = Field(1.0, gt=0, description="A larger rise in a day is doubtful; 1.0 is +100%.")
+    max_fall: float = Field(0.75, gt=0, lt=1, description="A larger fall in a day is doubtful; 0.75 is -75%.")
+    simulated: Literal["returns", "bars"] = Field(
+        "returns", description="Which simulated market is used when there is no `path`: returns, or whole bars."
+    )
     max_cells: int = Field(200_000_000, gt=0, description="The size limit, in dates times stocks.")
 
     @field_validator("separator", mode="before")

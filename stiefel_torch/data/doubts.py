@@ -2,6 +2,10 @@
 
 from enum import IntEnum
 
+import numpy as np
+
+SPIKE_ROWS = 21  # a month of days: how long a wrong price may last, and still be known by the move that ends it
+
 
 class Doubt(IntEnum):
     """Why a return is doubtful. Zero, in an array of these, is a sound return."""
@@ -30,3 +34,23 @@ _CAUSES = {
 
 # A wrong price is corrected by a later one, which passes for a forecast. Leaving these out takes that away.
 WRONG_PRICES = (Doubt.STALE, Doubt.GAP, Doubt.SPIKE, Doubt.REBOUND)
+
+
+def count_doubts(doubts: np.ndarray | None) -> dict[str, int]:
+    """How many returns are doubtful for each cause that occurs."""
+    if doubts is None:
+        return {}
+    counts = {doubt.cause: int(np.count_nonzero(doubts == doubt.value)) for doubt in Doubt}
+    return {cause: count for cause, count in counts.items() if count}
+
+
+def without_hindsight(doubts: np.ndarray, on_the_day: np.ndarray) -> np.ndarray:
+    """`doubts`, in which a spike that is undone only after the last row has the mark that it had on its day."""
+    last = doubts[-SPIKE_ROWS:]
+    rebound_follows = np.logical_or.accumulate(last[::-1] == Doubt.REBOUND.value)[::-1]
+    unknown = (last == Doubt.SPIKE.value) & ~rebound_follows
+    if not unknown.any():
+        return doubts
+    doubts = doubts.copy(order="K")
+    np.copyto(doubts[-SPIKE_ROWS:], on_the_day[-SPIKE_ROWS:], where=unknown)
+    return doubts

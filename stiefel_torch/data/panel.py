@@ -1,4 +1,4 @@
-"""A panel of returns, with an account of where it came from."""
+"""A panel of returns, with all else that is known of its dates and stocks."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,61 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.doubts import Doubt
-from stiefel_torch.data.files.names import listing
+from stiefel_torch.data.doubts import Doubt, count_doubts, without_hindsight
 from stiefel_torch.data.layouts.quotes import show_date
 from stiefel_torch.data.market.calendars import frequency
-
-_LAYOUTS = {
-    "challenge": "the challenge's layout",
-    "stocks_down": "stocks down, dates across",
-    "dates_down": "dates down, stocks across",
-    "long": "a row for each date and stock",
-    "yfinance": "dates down, under header rows of fields and tickers",
-    "one_stock": "one stock, named after the file",
-    "folder": "a folder of files",
-}
-
-
-@dataclass(frozen=True)
-class Summary:
-    """What was read and what was set aside. Every field is plain JSON."""
-
-    source: str
-    layout: str
-    periods_per_year: float
-    set_aside: dict[str, int] = field(default_factory=dict)
-    frequency: str = ""
-    values: str = "returns"
-    table: str = ""
-    columns: list[str] = field(default_factory=list)
-    unused_columns: list[str] = field(default_factory=list)
-    stocks: int = 0
-    first_stocks: list[str] = field(default_factory=list)
-    dates: int = 0
-    first_date: str = ""
-    last_date: str = ""
-    missing: int = 0
-
-    def lines(self) -> list[str]:
-        """The summary as `stiefel inspect` prints it."""
-        cells = self.stocks * self.dates
-        table = f", table {self.table!r}" if self.table else ""
-        layout = f" ({_LAYOUTS[self.layout]})" if self.layout in _LAYOUTS else ""
-        origin = f" in the column {listing(self.columns)}" if self.columns else ""
-        unused = f"; not used: {listing(self.unused_columns)}" if self.unused_columns else ""
-        stocks = ", ".join(self.first_stocks) + (", ..." if self.stocks > len(self.first_stocks) else "")
-        causes = "; ".join(f"{cause}: {count:,}" for cause, count in self.set_aside.items())
-        lines = [
-            f"Source:    {self.source}{table}{layout}",
-            f"Values:    {self.values.replace('_', ' ')}{origin}{unused}",
-            f"Stocks:    {self.stocks:,} ({stocks})",
-            f"Returns:   {self.dates:,} rows, {self.first_date} to {self.last_date} ({self.frequency}, "
-            f"{self.periods_per_year:,.6g} a year), {self.missing / max(cells, 1):.1%} missing",
-            f"Set aside: {causes or 'nothing'}",
-        ]
-        # A label from a file must not steer the terminal.
-        return ["".join(letter if letter.isprintable() else " " for letter in line) for line in lines]
+from stiefel_torch.data.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +24,12 @@ class Panel:
         fields: Frames like `returns` in float32: any of open, high, low, close and volume, and further named inputs.
         members: A boolean array of the same shape: who is in the universe on each date; None if all are.
         groups: Each stock's group, such as its sector, with NaN for none; None if no groups were given.
+        doubts_on_the_day: `doubts` as each stood on its own date, before any spike was undone; None if no spike was.
+
+    Example:
+        >>> bars = read_bars("prices/", universe=300)
+        >>> bars.fields["volume"], bars.doubt_table()
+        >>> first_year = bars.cut(range(252))
     """
 
     returns: pd.DataFrame
@@ -83,39 +38,81 @@ class Panel:
     fields: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     members: np.ndarray | None = None
     groups: pd.Series | None = None
+    doubts_on_the_day: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [f"Panel of {len(self.returns):,} dates by {self.returns.shape[1]:,} stocks", *self.summary.lines()]
+        )
+
+    @property
+    def eligible(self) -> np.ndarray | None:
+        """(dates + 1, stocks): who may be scored and held in row t, being a member in row t - 1; None if all may."""
+        if self.members is None:
+            return None
+        return np.concatenate([np.zeros((1, self.members.shape[1]), bool), self.members])
 
     def cut(self, dates: range, stocks: Sequence[int] | None = None) -> "Panel":
-        """Some rows and columns, by position. Nothing in the result depends on a later row."""
+        """Some rows and columns, by position. Nothing in the result but the summary depends on a later row."""
         rows, columns = slice(dates.start, dates.stop), slice(None) if stocks is None else list(stocks)
+
+        def part(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else values[rows, columns]
+
+        doubts, on_the_day = part(self.doubts), part(self.doubts_on_the_day)
         return replace(
             self,
             returns=self.returns.iloc[rows, columns],
-            doubts=None if self.doubts is None else self.doubts[rows, columns],
+            doubts=doubts if doubts is None or on_the_day is None else without_hindsight(doubts, on_the_day),
             fields={name: values.iloc[rows, columns] for name, values in self.fields.items()},
-            members=None if self.members is None else self.members[rows, columns],
+            members=part(self.members),
             groups=None if self.groups is None else self.groups.iloc[columns],
+            doubts_on_the_day=on_the_day,
         )
 
     def doubted(self, causes: Collection[Doubt] = tuple(Doubt)) -> np.ndarray | None:
         """Which returns are doubtful for one of `causes`; None if none is."""
         if self.doubts is None:
             return None
-        found = np.isin(np.arange(len(Doubt) + 1), list(causes))[self.doubts]
+        found = np.zeros_like(self.doubts, bool)
+        for cause in causes:
+            found |= self.doubts == cause.value
         return found if found.any() else None
+
+    def doubt_table(self) -> pd.DataFrame:
+        """A row for each doubtful return, by stock and then by date: `stock`, `date`, `cause` and `return`."""
+        doubts = np.zeros((0, 0), np.int8) if self.doubts is None else self.doubts
+        stock, row = np.nonzero(doubts.T)
+        return pd.DataFrame(
+            {
+                "stock": self.returns.columns[stock],
+                "date": self.returns.index[row],
+                "cause": pd.Categorical.from_codes(doubts[row, stock] - 1, [doubt.cause for doubt in Doubt]),
+                "return": self.returns.to_numpy()[row, stock],
+            }
+        )
+
+
+def describe(returns: pd.DataFrame, doubts: np.ndarray | None, source: str, layout: str, **facts: Any) -> Summary:
+    """The summary of `returns`. `facts` are its further fields, and the frequency if that is already known."""
+    if "frequency" not in facts:
+        name, periods_per_year = frequency(returns.index)
+        facts = {"frequency": name, "periods_per_year": periods_per_year} | facts
+    return Summary(
+        source,
+        layout,
+        stocks=returns.shape[1],
+        first_stocks=[str(stock)[:30] for stock in returns.columns[:6]],
+        dates=len(returns),
+        first_date=show_date(returns.index[0]),
+        last_date=show_date(returns.index[-1]),
+        missing=int(np.count_nonzero(np.isnan(returns.to_numpy()))),
+        doubts=count_doubts(doubts),
+        **facts,
+    )
 
 
 def panel_from_returns(frame: pd.DataFrame, source: str, layout: str, **facts: Any) -> Panel:
-    """Wrap returns that need no cleaning. `facts` are further fields of the summary."""
+    """Wrap returns that need no checks and no marks. `facts` are further fields of the summary."""
     returns = frame.astype(np.float64).set_axis(frame.columns.map(str), axis=1)
-    name, periods_per_year = frequency(returns.index)
-    measured = {
-        "frequency": name,
-        "periods_per_year": periods_per_year,
-        "stocks": returns.shape[1],
-        "first_stocks": [stock[:30] for stock in returns.columns[:6]],
-        "dates": len(returns),
-        "first_date": show_date(returns.index[0]),
-        "last_date": show_date(returns.index[-1]),
-        "missing": int(np.count_nonzero(np.isnan(returns.to_numpy()))),
-    }
-    return Panel(returns, Summary(source, layout, **(measured | facts)))
+    return Panel(returns, describe(returns, None, source, layout, **facts))

@@ -10,10 +10,8 @@ from stiefel_torch.data.files.formats import load_table, naming
 from stiefel_torch.data.layouts.arrange import arrange
 from stiefel_torch.data.layouts.folder import read_folder, ticker_of
 from stiefel_torch.data.layouts.quotes import Reading
-from stiefel_torch.data.market.calendars import frequency
-from stiefel_torch.data.market.cleaning import clean_returns
-from stiefel_torch.data.market.values import check_values, find_values
-from stiefel_torch.data.panel import Panel, panel_from_returns
+from stiefel_torch.data.market.build import build_panel
+from stiefel_torch.data.panel import Panel
 
 
 def read_returns(path: str | Path, **settings: Any) -> pd.DataFrame:
@@ -35,23 +33,4 @@ def read_panel(path: str | Path, settings: DataSettings) -> Panel:
     if is_folder:
         quotes = read_folder(path, reading, settings)
     with naming(path):
-        name, periods_per_year = frequency(quotes.dates)
-        periods_per_year = settings.periods_per_year or periods_per_year
-        kind: str = settings.values
-        if kind == "auto":
-            kind = find_values(quotes.values, periods_per_year, reading)
-        else:
-            check_values(quotes.values, kind)
-        returns = clean_returns(quotes, kind, reading, settings)
-    return panel_from_returns(
-        returns,
-        path.absolute().name,
-        reading.layout,
-        frequency=name,
-        periods_per_year=periods_per_year,
-        values=kind,
-        table=reading.table,
-        columns=reading.columns,
-        unused_columns=reading.unused_columns,
-        set_aside=dict(+reading.set_aside),
-    )
+        return build_panel(quotes, reading, settings, path.absolute().name, folder=path)

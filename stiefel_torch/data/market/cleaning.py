@@ -1,48 +1,116 @@
-"""From a file's numbers to returns. Each row is decided by itself and the rows before it."""
+"""From a file's numbers to returns. Only rows and cells that hold no trade are set aside, and never a move."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, Reading, show_date
 from stiefel_torch.data.market import calendars
-from stiefel_torch.data.market.ticks import set_aside_bad_ticks
+from stiefel_torch.data.market.gaps import find_gaps
+from stiefel_torch.data.market.marks import unchanged
 from stiefel_torch.data.market.values import missing_codes, to_fractions
-from stiefel_torch.errors import StiefelError
 
-_FIRST_STOCKS = 16  # enough to show at a glance that most rows have a move
+_PRICE_FIELDS = ("open", "high", "low", "close")
+_BLOCK_STOCKS = 32  # so that a temporary array stays in the processor's cache
 
 
-def clean_returns(quotes: Quotes, kind: str, reading: Reading, settings: DataSettings) -> pd.DataFrame:
-    """Simple returns from `quotes`, whose numbers are of the `kind` that `data.values` names."""
-    values, dates = quotes.values, quotes.dates
-    # The challenge's returns come cleaned, and its metric counts every day as a lag.
-    as_given = reading.layout == "challenge" and kind != "prices"
-    automatic = {"holidays": "keep" if as_given else "drop", "bad_ticks": "limits" if as_given else "all"}
-    settings = settings.model_copy(
-        update={key: own for key, own in automatic.items() if getattr(settings, key) == "auto"}
-    )
+def one_row_a_period(quotes: Quotes, reading: Reading) -> Quotes:
+    """Without empty rows, and with the rows joined that are one period under several dates. The last date names it."""
+    quoted = ~np.isnan(quotes.values)
+    if quoted.any() and (empty := ~quoted.any(axis=1)).any():
+        quotes, quoted = _drop(quotes, empty, "empty rows", reading), quoted[~empty]
+    joined = np.zeros(len(quoted), bool)
+    for rows in calendars.split_periods(quoted, quotes.dates):
+        source, stock = np.nonzero(quoted[rows])
+        for values in _arrays(quotes):
+            values[rows[-1], stock] = values[rows[source], stock]
+        joined[rows[:-1]] = True
+    return _drop(quotes, joined, "rows joined to their period", reading)
+
+
+def valid_numbers(quotes: Quotes, kind: str, reading: Reading) -> Quotes:
+    """Positive prices or simple returns, from numbers of the `kind` that `data.values` names; NaN for all else."""
+    values = quotes.values
     _mask(values, np.isinf(values), "infinite values", reading)
     if kind == "prices":
         _mask(values, values <= 0, "zero or negative prices", reading)
-        values, dates = _trading_prices(values, dates, reading, settings)
-        returns = calendars.price_returns(values, dates, quotes.stocks, settings.max_gap, reading.set_aside)
-        days, dates = calendars.days_between(dates), dates[1:]
     else:
         _mask(values, missing_codes(values), "codes for missing, such as -99.99", reading)
         values = to_fractions(values, kind, reading)
-        days = calendars.days_between(dates)
-        days = np.r_[days[0] if len(days) else 1, days]
-        trading = _trading_returns(values, reading, settings)
-        returns, dates, days = values if trading.all() else values[trading], dates[trading], days[trading]
-    set_aside_bad_ticks(returns, days, settings, reading.set_aside)
-    if np.isnan(returns[-1:]).all() and np.isnan(returns).all():
-        causes = ", ".join(f"{count:,} {cause}" for cause, count in reading.set_aside.items() if count)
-        raise StiefelError(
-            f"no return is left from {len(quotes.dates):,} dates of {kind}"
-            + (f" ({causes}); check data.values" if causes else "; a return needs two prices in a row")
-        )
-    return pd.DataFrame(returns, index=dates, columns=quotes.stocks, copy=False)
+    for name, field in named_arrays(quotes).items():
+        wrong = np.isinf(field)
+        if name in (*_PRICE_FIELDS, "volume"):
+            wrong |= field < 0 if name == "volume" else field <= 0
+        np.copyto(field, np.nan, where=wrong)
+    return replace(quotes, values=values)
+
+
+def trading_rows(
+    quotes: Quotes, kind: str, reading: Reading, *, drop_holidays: bool
+) -> tuple[Quotes, list[dict[str, Any]]]:
+    """The rows on which the market was open, and the summary's `dropped_last_rows`.
+
+    A price's move on a dropped row is part of the next return.
+    """
+    values, dates, quoted = quotes.values, quotes.dates, ~np.isnan(quotes.values)
+    counts = calendars.count_rows(quoted)
+    empty, closed = counts == 0, np.zeros(len(counts), bool)
+    if drop_holidays and kind != "prices":
+        closed = calendars.closed_rows(values == 0, quoted)
+    elif drop_holidays and not empty.all():
+        closed[~empty] = calendars.thin_rows(counts[~empty])
+        rest = ~(empty | closed)
+        closed[rest] = calendars.stale_rows(_rows(values, rest), _rows(quoted, rest), dates[rest])
+    kept = np.flatnonzero(~(empty | closed))
+    last_rows = []
+    if len(kept) and closed[kept[-1] :].any():
+        usual = int(calendars.usual(np.r_[counts[kept], 0], first=0)[-1])
+        at_rest = values[kept[-1]] if kind == "prices" else 0
+        for row in kept[-1] + np.flatnonzero(closed[kept[-1] :]):
+            moved = int(np.count_nonzero(np.abs(values[row] - at_rest) > 0))
+            last_rows.append(
+                {"date": show_date(dates[row]), "quoted": int(counts[row]), "moved": moved, "usual": usual}
+            )
+    reading.set_aside["empty rows"] += int(empty.sum())
+    reading.set_aside["holiday rows"] += int(closed.sum())
+    return _keep(quotes, ~(empty | closed)), last_rows
+
+
+def price_returns(prices: np.ndarray) -> None:
+    """Write p[t] / p[s] - 1 over `prices`, where s is the stock's last row with a price. A first price gives NaN."""
+    stock, before, after = find_gaps(~np.isnan(prices))
+    with np.errstate(over="ignore"):
+        resumed = prices[after, stock] / prices[before, stock] - 1
+        for first in range(0, prices.shape[1], _BLOCK_STOCKS):
+            block = prices[:, first : first + _BLOCK_STOCKS]
+            np.subtract(block[1:] / block[:-1], 1, out=block[1:])
+    prices[after, stock] = resumed
+    prices[:1] = np.nan
+
+
+def set_aside_days_without_trade(quotes: Quotes, reading: Reading) -> np.ndarray | None:
+    """Make NaN the returns and fields of a day with no move and no volume, in a stock that has had volume before.
+
+    `quotes` holds returns. The result says which cells these are.
+    """
+    if quotes.volume is None:
+        return None
+    has_volume = quotes.volume > 0
+    idle = unchanged(quotes.values) & ~has_volume & np.logical_or.accumulate(has_volume)
+    reading.set_aside["days without trade"] += int(np.count_nonzero(idle))
+    for values in _arrays(quotes):
+        np.copyto(values, np.nan, where=idle)
+    return idle
+
+
+def named_arrays(quotes: Quotes) -> dict[str, np.ndarray]:
+    """The fields, and volume even if it was not asked for."""
+    return quotes.fields if quotes.volume is None else {"volume": quotes.volume} | quotes.fields
+
+
+def _arrays(quotes: Quotes) -> list[np.ndarray]:
+    return [quotes.values, *named_arrays(quotes).values()]
 
 
 def _mask(values: np.ndarray, wrong: np.ndarray, cause: str, reading: Reading) -> None:
@@ -51,34 +119,22 @@ def _mask(values: np.ndarray, wrong: np.ndarray, cause: str, reading: Reading) -
         np.copyto(values, np.nan, where=wrong)
 
 
-def _trading_prices(
-    prices: np.ndarray, dates: pd.Index, reading: Reading, settings: DataSettings
-) -> tuple[np.ndarray, pd.Index]:
-    """The rows on which the market was open. A move made on a dropped row is part of the next return."""
-    quoted = ~np.isnan(prices)
-
-    def drop(rows: np.ndarray, cause: str) -> None:
-        nonlocal prices, dates, quoted
-        if rows.any():
-            reading.set_aside[cause] += int(rows.sum())
-            prices, quoted = (matrix.T.compress(~rows, axis=1).T for matrix in (prices, quoted))
-            dates = dates[~rows]
-
-    drop(~quoted.any(axis=1), "empty rows")
-    if settings.holidays == "drop" and len(prices):
-        drop(calendars.thin_rows(calendars.count_rows(quoted)), "holiday rows")
-        drop(calendars.stale_rows(prices, quoted, dates), "holiday rows")
-    return prices, dates
+def _drop(quotes: Quotes, rows: np.ndarray, cause: str, reading: Reading) -> Quotes:
+    reading.set_aside[cause] += int(rows.sum())
+    return _keep(quotes, ~rows)
 
 
-def _trading_returns(returns: np.ndarray, reading: Reading, settings: DataSettings) -> np.ndarray:
-    """Which rows to keep: not the empty ones, nor those of nothing but three or more zeros."""
-    keep = np.ones(len(returns), bool)
-    still = np.flatnonzero(~(np.abs(returns[:, :_FIRST_STOCKS]) > 0).any(axis=1))
-    still = still[~(np.abs(returns[still]) > 0).any(axis=1)]
-    counts = calendars.count_rows(~np.isnan(returns[still]))
-    closed = (counts >= 3) & (settings.holidays == "drop")
-    reading.set_aside["empty rows"] += int((counts == 0).sum())
-    reading.set_aside["holiday rows"] += int(closed.sum())
-    keep[still[closed | (counts == 0)]] = False
-    return keep
+def _keep(quotes: Quotes, rows: np.ndarray) -> Quotes:
+    arrays = {name: _rows(values, rows) for name, values in named_arrays(quotes).items()}
+    return replace(
+        quotes,
+        values=_rows(quotes.values, rows),
+        dates=quotes.dates[rows],
+        fields={name: arrays[name] for name in quotes.fields},
+        volume=arrays.get("volume"),
+    )
+
+
+def _rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The flagged rows, with each stock's history still in one stretch of memory."""
+    return values if rows.all() else values.T.compress(rows, axis=1).T

@@ -8,7 +8,9 @@ from stiefel_torch.errors import StiefelError
 
 _MISSING_CODES = np.array([-99.99, -999, -999.99, -9999], np.float32)
 _SAMPLE_CELLS = 100_000
-_LARGEST_DAILY_MOVE = 0.06
+_FRAME_SAMPLE = 500, 4  # rows and stocks: a frame is checked at every fit, and a small fit takes milliseconds
+_LARGEST_DAILY_MOVE = 0.06  # no market's median move is this large; stocks have about 0.01
+_TELLING_COUNT = 20  # so many returns share one sign about once in a million times
 
 
 def find_values(values: np.ndarray, periods_per_year: float, reading: Reading) -> str:
@@ -35,19 +37,37 @@ def find_values(values: np.ndarray, periods_per_year: float, reading: Reading) -
         raise _ambiguous(f"have one sign and a typical size of {size:.3g}", "prices or returns")
     if labels & set(names.LOG_RETURN):
         return "log_returns"
-    daily = size * np.sqrt(periods_per_year / 252)
-    if daily < _LARGEST_DAILY_MOVE or reading.layout == "challenge":
-        return "returns"
-    # No return is below -100%, so such values are percentages.
-    if np.mean(numbers < -1) > 0.02 and daily < 100 * _LARGEST_DAILY_MOVE:
-        return "percent_returns"
+    if kind := "returns" if reading.layout == "challenge" else _unit(numbers, size, periods_per_year):
+        return kind
     raise _ambiguous(f"have a typical size of {size:.3g}", "returns, percent_returns or prices")
+
+
+def frame_is_in_percent(values: np.ndarray, periods_per_year: float) -> bool:
+    """Whether numbers that were handed over as returns are in percent; an error if they are not returns at all."""
+    rows, stocks = _FRAME_SAMPLE
+    numbers, stock = _usable(values[-rows:, :: max(1, values.shape[1] // stocks)])
+    if len(numbers) < _TELLING_COUNT * stocks:
+        numbers, stock = _usable(values)
+    if len(numbers) < _TELLING_COUNT:
+        return False
+    size, has_history = _median(np.abs(numbers)), np.count_nonzero(np.diff(stock) == 0) >= _TELLING_COUNT
+    is_positive = numbers.min() > 0 and (size > 0.5 or len(values) >= _TELLING_COUNT) and not (values < 0).any()
+    if is_positive or (has_history and _is_persistent(numbers, stock)):
+        if _looks_gross(numbers, stock):
+            raise StiefelError("the values stay near 1, like gross returns; subtract 1, so that 0.01 is 1%")
+        raise StiefelError("the values look like prices; pass returns, as read_returns or pct_change gives them")
+    if not (kind := _unit(numbers, size, periods_per_year)):
+        raise StiefelError(
+            f"the values have a typical size of {size:.3g}, too large for returns in which 0.01 is 1%; "
+            "divide percentages by 100, or pass read_bars(frame, values='returns') if they are fractions"
+        )
+    return kind == "percent_returns"
 
 
 def check_values(values: np.ndarray, kind: str) -> None:
     """Refuse a `data.values` that the numbers plainly contradict, as when a run's settings meet another file."""
     numbers, stocks = _sample(values)
-    if len(numbers) < 20:
+    if len(numbers) < _TELLING_COUNT:
         return
     negative, is_persistent = np.mean(numbers < 0), _is_persistent(numbers, stocks)
     if kind in ("prices", "gross_returns"):
@@ -77,21 +97,41 @@ def to_fractions(values: np.ndarray, kind: str, reading: Reading) -> np.ndarray:
     return values - 1 if kind == "gross_returns" else values
 
 
+def _unit(numbers: np.ndarray, size: float, periods_per_year: float) -> str:
+    """`returns` or `percent_returns`, from their median `size`; empty if neither is plain."""
+    daily = size * np.sqrt(periods_per_year / 252)
+    if daily < _LARGEST_DAILY_MOVE:
+        return "returns"
+    # No return is below -100%, so such values are percentages.
+    return "percent_returns" if np.mean(numbers < -1) > 0.02 and daily < 100 * _LARGEST_DAILY_MOVE else ""
+
+
 def _sample(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nonzero numbers of a few stocks, one stock after another, and the stock of each."""
+    """`_usable` of a few stocks."""
     quoted = np.flatnonzero(~np.isnan(values).all(axis=0))
-    sample = values[:, quoted[:: max(1, len(quoted) // max(16, _SAMPLE_CELLS // len(values)))]].T
-    usable = np.isfinite(sample) & (sample != 0) & ~missing_codes(sample)
-    if not usable.any():
+    numbers, stocks = _usable(values[:, quoted[:: max(1, len(quoted) // max(16, _SAMPLE_CELLS // len(values)))]])
+    if not len(numbers):
         raise StiefelError("every value is missing or zero")
-    return sample[usable], np.nonzero(usable)[0]
+    return numbers, stocks
+
+
+def _usable(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nonzero numbers, one stock after another, and the stock of each."""
+    numbers = values.T.ravel()
+    usable = np.flatnonzero(np.isfinite(numbers) & (numbers != 0) & ~missing_codes(numbers))
+    return numbers[usable], usable // len(values)
+
+
+def _median(numbers: np.ndarray) -> float:
+    """The upper median, in a fraction of `np.median`'s time on a small sample."""
+    return float(np.partition(numbers, len(numbers) // 2)[len(numbers) // 2])
 
 
 def _is_persistent(numbers: np.ndarray, stocks: np.ndarray) -> bool:
     """A price is near the one before it, and a return is not."""
     with np.errstate(over="ignore"):
         steps = np.abs(np.diff(numbers) / numbers[:-1])[np.diff(stocks) == 0]
-    return len(steps) > 0 and bool(np.median(steps) < 0.3)
+    return len(steps) > 0 and _median(steps) < 0.3
 
 
 def _looks_gross(numbers: np.ndarray, stocks: np.ndarray) -> bool:

@@ -1,0 +1,45 @@
+"""`data.groups`: each stock's group, such as its sector."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.files import names
+from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
+
+_GROUP = ("group", "groups", "sector", "gicssector", "gsector", "sectorname", "industry", "industrygroup", "country")
+
+
+def with_groups(panel: Panel, source: Any, settings: DataSettings) -> Panel:
+    """`panel` with the groups in `source`: a file or frame with a row for each stock, a Series, or a dict."""
+    try:
+        groups = _groups(source, panel.returns.columns, settings)
+    except StiefelError as error:
+        raise StiefelError(f"data.groups: {error}") from None
+    sizes = {str(group): int(size) for group, size in groups.value_counts().sort_index().items()}
+    ungrouped = [str(stock) for stock in groups.index[groups.isna()]]
+    return replace(panel, groups=groups, summary=replace(panel.summary, groups=sizes, ungrouped=ungrouped))
+
+
+def _groups(source: Any, stocks: pd.Index, settings: DataSettings) -> pd.Series:
+    if isinstance(source, Mapping | pd.Series):
+        source = pd.Series(source).rename_axis("stock").reset_index(name="group")
+    table = stock_table(source, settings)
+    tickers, positions = ticker_column(table, stocks)
+    others = [name for name in table.columns if name != tickers]
+    column = find_column(table[others], _GROUP) or (others[0] if len(others) == 1 else None)
+    if column is None:
+        raise StiefelError(f"cannot tell which of {names.listing(list(table.columns))} is the group; name it 'group'")
+    labels = table[column].convert_dtypes().astype("string").str.strip().fillna("")  # a code of 10.0 is "10"
+    given = pd.DataFrame({"position": positions, "group": labels.to_numpy(object)})
+    given = given[(given["position"] >= 0) & (given["group"] != "")].drop_duplicates()
+    if given.empty:
+        raise StiefelError(f"the column {column!r} is empty for all the data's stocks")
+    if len(twice := given["position"][given["position"].duplicated()]):
+        raise StiefelError(f"{stocks[twice.iloc[0]]!r} is in more than one group; keep one row for it")
+    return given.set_index("position")["group"].reindex(range(len(stocks))).set_axis(stocks)

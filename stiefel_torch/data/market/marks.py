@@ -1,0 +1,104 @@
+"""Which returns are doubtful. Every mark but a spike's reads only its own row and earlier ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.doubts import Doubt
+from stiefel_torch.data.layouts.quotes import show_date
+from stiefel_torch.data.market import calendars
+from stiefel_torch.data.market.gaps import are_holidays, cells, find_gaps
+from stiefel_torch.data.market.moves import doubtful_moves
+from stiefel_torch.errors import StiefelError
+
+LARGEST_RETURN = 1e6  # far past any price's move, while its fourth power is still within float32
+_ZERO = 5e-7  # a repeated price that was adjusted in float32 moves by a few roundings of 1.2e-7
+_HOLE_STEPS = 1.75  # under two usual steps, so that one missing month is a hole
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known beside the returns, in arrays of their shape.
+
+    Attributes:
+        fields: Any of open, high, low, close and volume.
+        adjusted: Whether the returns are known to allow for splits.
+        priced: Where there is a price, if the returns were made from prices.
+    """
+
+    fields: Mapping[str, np.ndarray] = field(default_factory=dict)
+    adjusted: bool = False
+    priced: np.ndarray | None = None
+
+
+class Marks(NamedTuple):
+    """A Panel's `doubts` and `doubts_on_the_day`."""
+
+    doubts: np.ndarray | None = None
+    on_the_day: np.ndarray | None = None
+
+
+def mark_doubts(
+    returns: np.ndarray, dates: pd.Index, stocks: pd.Index, settings: DataSettings, evidence: Evidence
+) -> Marks:
+    """A `Doubt` for each doubtful one of `returns`, of shape (dates, stocks), which are left as they are."""
+    days = calendars.days_spanned(dates)
+    quoted = ~np.isnan(returns) if evidence.priced is None else evidence.priced
+    stale = _stale_prices(returns, evidence.fields.get("volume"))
+    doubtful = stale.copy(order="K")
+    if stale.any():
+        stale[calendars.closed_rows(stale, quoted)] = False  # after a holiday, no price has anything to catch up
+        doubtful[1:] |= stale[:-1] & quoted[1:]
+    doubts = doubtful.view(np.int8)  # True is 1, which is Doubt.STALE
+
+    if not quoted.all() and len((gaps := find_gaps(quoted)).stock):
+        is_long = gaps.after - gaps.before - 1 > settings.max_gap
+        is_doubtful = is_long & ~are_holidays(gaps, quoted, days, stocks)
+        for doubt, found in {Doubt.STALE: stale[gaps.before, gaps.stock], Doubt.GAP: is_doubtful}.items():
+            doubts[gaps.after[found], gaps.stock[found]] = doubt
+    if evidence.priced is not None:
+        holes = days > np.maximum(calendars.LONGEST_CLOSURE_DAYS, _HOLE_STEPS * calendars.usual(days, first=np.inf))
+        doubts[holes] = np.where(np.isnan(returns[holes]), 0, Doubt.GAP)
+
+    found_moves = {}
+    if settings.bad_ticks != "none":
+        found_moves = doubtful_moves(returns, days, settings, evidence.fields, evidence.adjusted)
+    spikes = found_moves.pop(Doubt.SPIKE, None)
+    for doubt, moves in found_moves.items():
+        doubts[moves.row, moves.stock] = doubt
+    if spikes is None or not len(spikes.row):
+        return Marks(doubts if np.count_nonzero(doubts) else None)
+    on_the_day = doubts.copy(order="K")
+    spikes = spikes.where(doubts[spikes.row, spikes.stock] != Doubt.REBOUND)
+    doubts[spikes.row, spikes.stock] = Doubt.SPIKE
+    return Marks(doubts, on_the_day)
+
+
+def unchanged(returns: np.ndarray) -> np.ndarray:
+    """Which returns are zero, but for rounding."""
+    return (returns < _ZERO) & (returns > -_ZERO)
+
+
+def refuse_returns(wrong: np.ndarray, returns: pd.DataFrame, advice: str) -> None:
+    """Name the first of `returns` that is `wrong`, if one is."""
+    if wrong.any():
+        row, stock = (each[0] for each in cells(wrong))
+        date = show_date(returns.index[row])
+        raise StiefelError(
+            f"the return of {returns.columns[stock]} on {date} is {returns.iat[row, stock]:.3g}, "
+            f"which no price can make; {advice}"
+        )
+
+
+def _stale_prices(returns: np.ndarray, volume: np.ndarray | None) -> np.ndarray:
+    """Unchanged prices, but for those with a volume of their own: filling a row forward repeats its volume too."""
+    stale = unchanged(returns)
+    if volume is not None:
+        traded = volume > 0
+        traded[1:] &= volume[1:] != volume[:-1]
+        stale &= ~traded
+    return stale
