@@ -13,11 +13,9 @@ from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.training import TrainingSettings
-from stiefel_torch.engine.device import choose_device
-from stiefel_torch.engine.loss import MeanCosineLoss
+from stiefel_torch.engine.objective import Objective
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit, prepare, task_of
-from stiefel_torch.methods.goals.problem import batch_loss
+from stiefel_torch.methods.goals.fitting import Job, fit, objective_of, task_of
 from stiefel_torch.validation.scoring import Predictor, Scorer
 from stiefel_torch.workflows.inputs import as_tensor, saved_start
 from stiefel_torch.workflows.predict import horizon_position, scores_at_each_close
@@ -124,10 +122,10 @@ class StiefelFactors(BaseEstimator):
         return as_tensor(frame)
 
 
-def mean_cosine_loss(returns: pd.DataFrame | np.ndarray, goal: str = "in_sample", **parameters: Any) -> MeanCosineLoss:
+def mean_cosine_loss(returns: pd.DataFrame | np.ndarray, goal: str = "in_sample", **parameters: Any) -> Objective:
     """The loss that `StiefelFactors(goal, **parameters)` minimises, for a training loop of your own."""
     job = Job(as_tensor(_checked(returns)), _settings(vars(StiefelFactors(goal, **{"device": "cpu", **parameters}))))
-    return batch_loss([prepare(job, choose_device(job.settings.device, job.returns.numel()))])
+    return objective_of(job.data, job.settings)
 
 
 def _settings(parameters: Mapping[str, Any]) -> ModelSettings:

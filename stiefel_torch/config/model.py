@@ -11,19 +11,25 @@ from stiefel_torch.config.training import TrainingSettings
 
 
 class Goal(NamedTuple):
-    """The protocol that a goal is judged by, and its methods as "module:name": on returns alone, and on channels."""
+    """The protocol that a goal is judged by, and its methods as "module:name": on returns alone, and on channels.
+
+    `prepare` names the function (returns, task, settings) that makes the plain filter's training set.
+    """
 
     protocol: str
     on_returns: str = "methods.goals.method:StiefelFilter"
     on_channels: str | None = None
+    prepare: str = "methods.goals.in_sample:prepare"
 
     def home(self, channels: bool) -> str:
         return self.on_channels if channels and self.on_channels else self.on_returns
 
 
 GOALS = {
-    "forecast": Goal("later_dates", on_channels="methods.bars.method:ChannelModel"),
-    "transfer": Goal("other_stocks"),
+    "forecast": Goal(
+        "later_dates", on_channels="methods.bars.method:ChannelModel", prepare="methods.goals.forecast:prepare"
+    ),
+    "transfer": Goal("other_stocks", prepare="methods.goals.transfer:prepare"),
     "in_sample": Goal("in_sample"),
     "trade": Goal("later_dates", "methods.trade.method:TradeModel", "methods.trade.method:TradeModel"),
 }
@@ -65,6 +71,7 @@ class ModelSettings(Section):
         "auto", description="`auto` takes a GPU, if there is one, for large or batched work."
     )
     dtype: Literal["float32", "float64"] = Field("float32", description="For training; results are always float64.")
+    log_every: int = Field(5, ge=1, description="TensorBoard gets the first ten steps, the last, and one in this many.")
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     transfer: TransferSettings = Field(default_factory=TransferSettings)
     forecast: ForecastSettings = Field(default_factory=ForecastSettings)

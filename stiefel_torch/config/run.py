@@ -59,7 +59,6 @@ class SweepSettings(Section):
 class TrainConfig(ModelSettings):
     """A model's settings, and those of the run around it."""
 
-    log_every: int = Field(5, ge=1, description="TensorBoard gets the first ten steps, the last, and one in this many.")
     needs_data: str | None = Field(
         None, description="If set, a run with no data file stops with this text, and does not simulate a market."
     )

@@ -6,18 +6,48 @@ from pydantic import Field
 
 from stiefel_torch.config.base import Section
 
+# Each registry maps a name to "module:name". A new choice is one function or class, and one line here.
+LOSSES = {
+    "cosine": "engine.losses:cosine",
+    "mse": "engine.losses:mse",
+    "rank": "engine.losses:rank_correlation",
+}
+OPTIMIZERS = {
+    "adam": "engine.optimizers:adam",
+    "sgd": "engine.optimizers:sgd",
+    "line_search": "engine.optimizers:line_search",
+}
+MANIFOLDS = {
+    "euclidean": "engine.manifold:CholeskyStiefel",
+    "canonical": "engine.manifold:CanonicalStiefel",
+}
+
 
 class TrainingSettings(Section):
     """The `[training]` table."""
 
-    steps: int = Field(500, ge=0, le=1_000_000, description="The most RiemannianAdam steps to take.")
+    loss: Literal[tuple(LOSSES)] = Field(  # type: ignore[valid-type]
+        "cosine", description="The mean cosine, the mean squared error, or a smooth rank correlation."
+    )
+    optimizer: Literal[tuple(OPTIMIZERS)] = Field(  # type: ignore[valid-type]
+        "adam", description="geoopt's RiemannianAdam, RiemannianSGD or RiemannianLineSearch."
+    )
+    manifold: Literal[tuple(MANIFOLDS)] = Field(  # type: ignore[valid-type]
+        "euclidean", description="The metric on the Stiefel manifold."
+    )
+    batch_periods: int | None = Field(
+        None, ge=1, description="Periods drawn for each step; if unset, a filter takes all, and a network chooses."
+    )
+    steps: int = Field(500, ge=0, le=1_000_000, description="The most steps to take.")
     tolerance: float = Field(5e-7, ge=0, description="Stop when the estimated gain in mean cosine is below this.")
     learning_rate: float = Field(
         0.9, ge=0, description="A's first step, as a multiple of the estimated angle from the start to the optimum."
     )
     beta_learning_rate: float = Field(0.9, ge=0, description="The same for beta.")
-    schedule: Literal["adaptive", "constant", "cosine"] = Field(
-        "adaptive", description="`adaptive` lengthens steps while gradients agree; `cosine` fades to zero at `steps`."
+    schedule: Literal["adaptive", "constant", "cosine", "plain"] = Field(
+        "adaptive",
+        description="`adaptive` lengthens steps while gradients agree; `cosine` fades to zero at `steps`; "
+        "`plain` hands geoopt the rates as they are.",
     )
     adam_betas: list[Annotated[float, Field(ge=0, lt=1)]] = Field(
         [0.5, 0.999], min_length=2, max_length=2, description="Adam's decay rates; the first builds up over 16 steps."

@@ -26,11 +26,11 @@ def total(function: Callable[..., Tensor], *panels: Tensor, dim: int) -> Tensor:
     return torch.cat(parts) if dim else torch.cat(parts).sum(0, keepdim=True)
 
 
-def energy(values: Tensor, dim: int) -> Tensor:
+def sum_of_squares(values: Tensor, dim: int) -> Tensor:
     """The sum of squares along `dim`, which is kept."""
     return total(torch.square, values, dim=dim)
 
 
-def inverse_root(energies: Tensor) -> Tensor:
-    """1 / √energy, and zero where there is nothing to scale."""
-    return energies.rsqrt().nan_to_num_(posinf=0.0)
+def inverse_root(squares: Tensor) -> Tensor:
+    """1 / √squares, and zero where there is nothing to scale."""
+    return squares.rsqrt().nan_to_num_(posinf=0.0)

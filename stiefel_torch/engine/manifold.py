@@ -1,16 +1,21 @@
 """The Stiefel manifold: matrices with orthonormal columns."""
 
 import warnings
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from stiefel_torch.config.base import resolve
+from stiefel_torch.config.training import MANIFOLDS, TrainingSettings
+from stiefel_torch.errors import StiefelError
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script.*")  # geoopt scripts its helpers on import
     import geoopt
 
+CanonicalStiefel = geoopt.CanonicalStiefel
 ManifoldParameter = geoopt.ManifoldParameter
-RiemannianAdam = geoopt.optim.RiemannianAdam
 
 
 class CholeskyStiefel(geoopt.EuclideanStiefel):
@@ -32,6 +37,41 @@ class CholeskyStiefel(geoopt.EuclideanStiefel):
         moved = x + u
         lower = torch.linalg.cholesky_ex(moved.mT @ moved).L
         return torch.linalg.solve_triangular(lower.mT, moved, upper=True, left=False)
+
+
+class ManifoldModule(nn.Module):
+    """A module whose parameters stay on their manifolds under `load_state_dict(assign=True)`.
+
+    PyTorch would replace each with a plain Parameter, which geoopt's optimisers then step as a Euclidean one.
+    """
+
+    def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
+        before = dict(self.named_parameters(recurse=False))
+        super()._load_from_state_dict(*arguments, **keywords)
+        for name, loaded in dict(self.named_parameters(recurse=False)).items():
+            if isinstance(before[name], ManifoldParameter) and not isinstance(loaded, ManifoldParameter):
+                setattr(self, name, ManifoldParameter(loaded.data, before[name].manifold, loaded.requires_grad))
+
+
+def manifold_for(settings: TrainingSettings, own: geoopt.Manifold | None = None) -> geoopt.Manifold:
+    """The user's `own` manifold, or else the one that the settings name."""
+    if own is not None and not isinstance(own, geoopt.Manifold):
+        raise StiefelError(f"manifold cannot be {own!r}: expected an instance such as geoopt.CanonicalStiefel()")
+    return resolve(MANIFOLDS[settings.manifold])() if own is None else own
+
+
+def constrained(model: nn.Module) -> list[ManifoldParameter]:
+    """The parameters of `model` that lie on a manifold."""
+    return [each for each in model.parameters() if isinstance(each, ManifoldParameter)]
+
+
+@torch.no_grad()
+def place_on(manifold: geoopt.Manifold, model: nn.Module) -> None:
+    """Move the model's manifold parameters to `manifold`. Between Stiefel metrics, no value changes."""
+    for point in constrained(model):
+        if not (isinstance(manifold, geoopt.Stiefel) and isinstance(point.manifold, geoopt.Stiefel)):
+            point.copy_(manifold.projx(point))
+        point.manifold = manifold
 
 
 def orthonormality_error(a: Tensor) -> Tensor:

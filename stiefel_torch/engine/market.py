@@ -41,8 +41,8 @@ def neutralise(values: Tensor, betas: Tensor | None = None) -> Tensor:
         return centred
     known = centred.nan_to_num()
     exposure = centre(betas.masked_fill(values.isnan(), torch.nan)).nan_to_num_()
-    slope = ((known * exposure).sum(0) / exposure.square().sum(0)).nan_to_num_(0.0, 0.0, 0.0)
-    centred.addcmul_(exposure, slope, value=-1)
+    coefficient = ((known * exposure).sum(0) / exposure.square().sum(0)).nan_to_num_(0.0, 0.0, 0.0)
+    centred.addcmul_(exposure, coefficient, value=-1)
     centred[:, centred.square().nansum(0) <= 1e-8 * known.square().sum(0)] *= 0  # two stocks leave only rounding
     return centred
 

@@ -5,15 +5,20 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from stiefel_torch.engine.manifold import CholeskyStiefel, ManifoldParameter
+from stiefel_torch.engine.manifold import CholeskyStiefel, ManifoldModule, ManifoldParameter
 
 _STIEFEL = CholeskyStiefel()
 
 
-class FactorModel(nn.Module):
+class FactorModel(ManifoldModule):
     """A batch of models. `A` is (batch, inputs, factors), orthonormal; `beta` is (batch, factors, heads).
 
     A head is whatever has a beta of its own: a horizon, or a period of a ranking table.
+
+    Example:
+        >>> model = FactorModel.random(inputs=250, factors=10)
+        >>> model().shape  # A·beta for each model and head
+        torch.Size([1, 1, 250])
     """
 
     def __init__(self, a: Tensor, beta: Tensor) -> None:

@@ -1,90 +1,137 @@
-"""RiemannianAdam on a batch of models, each with its own rate, schedule and stopping point."""
+"""The one training loop."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any, Literal, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from stiefel_torch.config.training import TrainingSettings
-from stiefel_torch.engine.descent import descent
-from stiefel_torch.engine.loss import MeanCosineLoss
-from stiefel_torch.engine.manifold import RiemannianAdam
-from stiefel_torch.engine.model import FactorModel, unit
-from stiefel_torch.engine.schedule import Schedule
+from stiefel_torch.engine.manifold import constrained, geoopt, orthonormality_error, place_on
+from stiefel_torch.engine.steppers import Stepper
 
-_CUDA_STEPS_BETWEEN_CHECKS = 8  # asking whether to stop makes the host wait for the GPU
+_GPU_STEPS_BETWEEN_CHECKS = 8  # asking whether to stop makes the host wait for the GPU
+_OFF_THE_MANIFOLD = 0.01  # float32 drifts by about 1e-5; a retraction that overflowed is off by about 1
 
 
 class Progress(NamedTuple):
-    """The batch before a step. Tensors have the batch first; `running` is false for a model that has stopped."""
+    """The models before a step. `running` is false for one that has stopped, and at most `live` are running."""
 
     step: int
     loss: Tensor
     gradient_norm: Tensor
-    weights: Tensor
-    a: Tensor
     running: Tensor
+    live: int
 
 
 class Stop(NamedTuple):
     """Why one model's training ended, after how many steps, and at what loss."""
 
-    reason: Literal["converged", "step limit", "not finite"]
+    reason: Literal["converged", "step limit", "stopped early", "not finite"]
     steps: int
     loss: float
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def train(
-    model: FactorModel,
-    loss: MeanCosineLoss,
-    settings: Sequence[TrainingSettings],
-    callback: Callable[[Progress], None] | None = None,
+    model: nn.Module,
+    objective: Callable[[Any, Any], Tensor],
+    optimizer: Optimizer | Stepper,
+    *,
+    steps: int | Sequence[int],
+    tolerance: float | Sequence[float] = 0.0,
+    level: float = 0.0,
+    manifold: geoopt.Manifold | None = None,
+    batches: Iterable[Any] | None = None,
+    callback: Callable[[Progress], bool | None] | None = None,
 ) -> list[Stop]:
-    """Minimise `loss` in place. `settings` has one entry for each model, and all share their `adam_betas`.
+    """Minimise `objective(model, batch)` in place.
 
-    A model stops when the gain that is left, estimated as |gradient|² / (2 · |loss|), is within its tolerance. It then
-    stands still, so it ends where it would have ended alone.
+    Args:
+        model: One model, or several that train side by side: every parameter then has the models first.
+        objective: Returns a scalar, or a loss for each model.
+        optimizer: A torch optimiser of the model's parameters, or a stepper that also sets its rates.
+        steps: The most steps, for all models or for each. One that has stopped stands still.
+        tolerance: A model has converged when the gain left, |gradient|² / (2 · |loss - level|), is within this.
+        level: The loss of a model with no skill.
+        manifold: Replaces that of the model's manifold parameters.
+        batches: What the objective is given at each step, such as `shuffled_batches`; None each time by default.
+        callback: Called before each step, and after the last. It ends training by returning True.
     """
-    a, beta = model.A, model.beta
-    twice_tolerance, limit = a.new_tensor([(2 * each.tolerance, each.steps) for each in settings]).T
-    running, steps = torch.ones_like(limit, dtype=torch.bool), torch.zeros_like(limit)
-    live, live_loss = torch.arange(len(settings), device=a.device), loss
-    check_every = _CUDA_STEPS_BETWEEN_CHECKS if a.is_cuda else 1
+    stepper = optimizer if isinstance(optimizer, Stepper) else Stepper(optimizer)
+    if manifold is not None:
+        place_on(manifold, model)
+    parameters = list(model.parameters())
+    limit, allowed = parameters[0].new_tensor(steps), 2 * parameters[0].new_tensor(tolerance)
+    check_every = _GPU_STEPS_BETWEEN_CHECKS if parameters[0].is_cuda else 1
+    running, ends = limit >= 0, torch.zeros_like(limit)
+    moved, interrupted = True, False
 
-    for step in range(max(each.steps for each in settings) + 1):
-        beta.copy_(unit(beta, dim=-2))  # a cosine ignores beta's length, but step sizes do not
-        coordinates = model()
-        if live_loss is loss:
-            values, slope = loss.with_slope(coordinates)
-        else:
-            live_values, live_slope = live_loss.with_slope(coordinates[live])
-            values, slope = values.index_copy(0, live, live_values), slope.index_copy(0, live, live_slope)
-        current = descent(a, beta, slope)
-        far = current.norm.square() > twice_tolerance * values.abs()  # false for a NaN, which stops its model too
+    for step, batch in enumerate(itertools.repeat(None) if batches is None else batches):
+        evaluate = functools.partial(_evaluate, model, objective, batch)
+        losses = evaluate()
+        norms = stepper.gradient_norm(losses)
+
+        far = (norms.square() >= allowed * (losses - level).abs()) & moved  # false for a NaN, too
+        ends = torch.where(running, torch.stack([losses, norms, far, torch.full_like(losses, step)]), ends)
         running = running & far & (limit > step)
-        if callback is not None:
-            callback(Progress(step, values, current.norm, loss.weights(coordinates), a.detach(), running))
         if step % check_every == 0:
-            if not (count := int(running.sum())):
-                break
-            if count <= 0.75 * len(live):
-                live = running.nonzero().squeeze(1)
-                live_loss = loss.select(live)
-        if step == 0:
-            schedule = Schedule(settings, values, current)
-            groups = [{"params": [each], "eps": eps} for each, eps in zip((a, beta), schedule.epsilons, strict=True)]
-            optimiser = RiemannianAdam(groups)
-        for group, rate in zip(optimiser.param_groups, schedule.rates(step, current, running), strict=True):
-            group.update(lr=rate, betas=schedule.betas(step))
-        a.grad, beta.grad = current.a, current.beta
-        optimiser.step()
-        steps += running
+            live = int(running.sum())
+        interrupted = callback is not None and bool(callback(Progress(step, ends[0], ends[1], running, live)))
+        if interrupted or not live:
+            break
 
-    a.grad = beta.grad = None
-    rows = torch.stack([(values + current.norm).isfinite(), ~far | (steps < limit), steps, values], 1).tolist()
-    return [
-        Stop("not finite" if not finite else "converged" if converged else "step limit", int(taken), value)
-        for finite, converged, taken, value in rows
-    ]
+        with _still(parameters, running) if live < len(losses) or check_every > 1 else nullcontext():
+            moved = stepper.step(step, evaluate)
+
+    model.zero_grad()
+    return _stops(ends, _intact(model, len(losses)), interrupted)
+
+
+def shuffled_batches(periods: int, size: int, seed: int = 0) -> Iterator[Tensor]:
+    """Positions of at most `size` periods at a time, pass after pass in a new order. They are on the CPU."""
+    generator = torch.Generator().manual_seed(seed)
+    while True:
+        yield from torch.randperm(periods, generator=generator).tensor_split(math.ceil(periods / size))
+
+
+@torch.enable_grad()
+def _evaluate(model: nn.Module, objective: Callable[[Any, Any], Tensor], batch: Any) -> Tensor:
+    """Each model's loss, leaving the gradients in the parameters."""
+    model.zero_grad()
+    losses = objective(model, batch)
+    losses.sum().backward()
+    return losses.detach().view(-1)
+
+
+@contextmanager
+def _still(parameters: list[nn.Parameter], running: Tensor) -> Iterator[None]:
+    """Put back the models that have stopped, so that each ends where it would have ended alone."""
+    before = [each.clone() for each in parameters]
+    yield
+    for each, old in zip(parameters, before, strict=True):
+        each.copy_(torch.where(running.view(-1, *[1] * (each.ndim - 1)), each, old).view_as(each))
+
+
+def _intact(model: nn.Module, models: int) -> Tensor:
+    """Whether each model is finite and on its manifold. Some LAPACKs answer an overflow with zeros, and not NaN."""
+    checks = [each.isfinite() for each in model.parameters()]
+    on_stiefel = [each for each in constrained(model) if isinstance(each.manifold, geoopt.Stiefel)]
+    checks += [orthonormality_error(each) < _OFF_THE_MANIFOLD for each in on_stiefel]
+    return torch.cat([each.reshape(models, -1) for each in checks], 1).all(1)
+
+
+def _stops(ends: Tensor, intact: Tensor, interrupted: bool) -> list[Stop]:
+    stops = []
+    for loss, norm, far, steps, sound in torch.cat([ends, intact[None]]).T.tolist():
+        if not (sound and math.isfinite(loss + norm)):
+            stops.append(Stop("not finite", int(steps), loss))
+        elif far:
+            stops.append(Stop("stopped early" if interrupted else "step limit", int(steps), loss))
+        else:
+            stops.append(Stop("converged", int(steps), loss))
+    return stops

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.engine.blocks import blocks, energy, inverse_root, total
+from stiefel_torch.engine.blocks import blocks, sum_of_squares, inverse_root, total
 
 
 class Daily(NamedTuple):
@@ -20,13 +20,13 @@ class Direction:
     """A target to take cosines with. It is zero wherever a stock is not scored, and predictions must be too."""
 
     def __init__(self, target: Tensor) -> None:
-        size = energy(target, 0)[0]
+        size = sum_of_squares(target, 0)[0]
         self.idle = size == 0
         self.unit = target * inverse_root(size)
 
     def cosines(self, predicted: Tensor) -> Daily:
         """A day with a target and no prediction scores zero; a day with no target is left out."""
-        inverse = inverse_root(energy(predicted, 0)[0])
+        inverse = inverse_root(sum_of_squares(predicted, 0)[0])
         cosine = total(torch.mul, predicted, self.unit, dim=0)[0] * inverse
         influence = [
             (own * unit) @ inverse - 0.5 * (own.square() @ (cosine * inverse**2) + unit.square() @ cosine)

@@ -12,7 +12,7 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.canonical import Factors
 from stiefel_torch.engine.device import choose_device
-from stiefel_torch.engine.trainer import Progress
+from stiefel_torch.methods.goals.fitting import Snapshot as Progress
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.baselines.random_search import Search
 from stiefel_torch.methods.baselines.suite import RANDOM_SEARCH, Baselines

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from stiefel_torch.engine import lags
 from stiefel_torch.engine.banded import apply_filter, daily_products
 from stiefel_torch.engine.design import GramDesign
-from stiefel_torch.engine.loss import MeanCosineLoss, Prior
+from stiefel_torch.engine.cosine import MeanCosine
+from stiefel_torch.engine.objective import Objective, Prior
 from stiefel_torch.engine.targets import Task
-from stiefel_torch.methods.goals.problem import batch_loss, plain_problem
+from stiefel_torch.methods.goals.training_set import cosine_objective, plain_set
 from tests import dense
 
 
@@ -40,39 +41,39 @@ def assert_matches_dense(loss, panels, weights, horizons):
 )
 def test_loss_and_gradient_equal_the_dense_ones(stocks, depth, extra, horizons, missing, seed):
     panels = [dense.noise(stocks, depth + extra, seed, missing), dense.noise(stocks - 1, depth + extra, seed + 1)]
-    loss = batch_loss([plain_problem(panel, Task(depth, horizons)) for panel in panels])
+    loss = cosine_objective([plain_set(panel, Task(depth, horizons)) for panel in panels])
     assert_matches_dense(loss, panels, normal(2, len(horizons), depth, seed=seed), horizons)
 
 
 def test_blocks_of_stocks_change_nothing(monkeypatch):
     monkeypatch.setattr(lags, "working_set", lambda device: 1)
     panel = dense.noise(11, 60, missing=0.05)
-    loss = batch_loss([plain_problem(panel, Task(8))])
-    assert len(loss.design.blocks) == 3
+    loss = cosine_objective([plain_set(panel, Task(8))])
+    assert len(loss.cosine.design.blocks) == 3
     assert_matches_dense(loss, [panel], normal(1, 1, 8), (1,))
 
 
 def test_no_cosine_is_read_from_rounding_error():
     panel = dense.noise(6, 80)
     panel[:, 30:40] = 0  # ten days with no target, then one whose prediction is zero
-    assert_matches_dense(batch_loss([plain_problem(panel, Task(5))]), [panel], normal(1, 1, 5), (1,))
+    assert_matches_dense(cosine_objective([plain_set(panel, Task(5))]), [panel], normal(1, 1, 5), (1,))
 
 
 def test_gram_design_equals_the_table_itself():
     table, target, weights = normal(3, 20, 4), normal(3, 20, seed=1), normal(1, 3, 4, seed=2).requires_grad_()
     cross = (target[:, None] @ table)[:, 0] / target.norm(dim=1, keepdim=True)
-    actual = MeanCosineLoss(GramDesign((table.mT @ table)[None], cross[None]), torch.ones(1, 3))(weights)[0]
+    actual = Objective(MeanCosine(GramDesign((table.mT @ table)[None], cross[None]), torch.ones(1, 3)))(weights)[0]
     expected = -torch.cosine_similarity((table @ weights[0, :, :, None])[..., 0], target).mean()
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, weights)[0] for each in (actual, expected)))
 
 
 def test_a_priors_loss_and_gradient_follow_its_formula():
-    panel, basis, pull = dense.noise(6, 50), normal(8, 5), normal(2, 5, seed=1)
-    loss = batch_loss([plain_problem(panel, Task(8, (1, 2)))._replace(prior=Prior(basis, pull))])
+    panel, basis, shift = dense.noise(6, 50), normal(8, 5), normal(2, 5, seed=1)
+    loss = cosine_objective([plain_set(panel, Task(8, (1, 2)))._replace(prior=Prior(basis, shift))])
     coordinates = normal(1, 2, 5, seed=2).requires_grad_()
     expected = -sum(
-        (dense.mean_cosine(panel, basis @ v, head + 1) * (basis @ v).norm() + pull[head] @ v) / v.norm() / 2
+        (dense.mean_cosine(panel, basis @ v, head + 1) * (basis @ v).norm() + shift[head] @ v) / v.norm() / 2
         for head, v in enumerate(coordinates[0])
     )
     actual = loss(coordinates)[0]
@@ -82,7 +83,7 @@ def test_a_priors_loss_and_gradient_follow_its_formula():
 
 def test_on_white_inputs_the_start_is_the_optimum_under_a_prior():
     design = GramDesign(torch.eye(5, dtype=torch.float64)[None, None], 0.1 * normal(1, 1, 5))
-    loss = MeanCosineLoss(design, torch.ones(1, 1), Prior(normal(1, 5, 3, seed=1), normal(1, 1, 3, seed=2)))
+    loss = Objective(MeanCosine(design, torch.ones(1, 1)), Prior(normal(1, 5, 3, seed=1), normal(1, 1, 3, seed=2)))
     start = loss.start().requires_grad_()
     assert torch.autograd.grad(loss(start).sum(), start)[0].abs().max() < 1e-12
     assert loss(start) < loss(start + 0.1)

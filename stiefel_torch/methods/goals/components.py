@@ -15,18 +15,18 @@ _LEAST_OWN = 0.1  # of a stock's variance; a stock listed twice has none
 
 
 class Components(NamedTuple):
-    """A day's returns x have the scores `readings.T @ x`, and the part `loadings @ scores` is shared.
+    """A day's returns x have the scores `projection.T @ x`, and the part `loadings @ scores` is shared.
 
     Both matrices are (stocks, components). `strength` is 1 - edge / eigenvalue, between zero and one.
     """
 
     loadings: Tensor
-    readings: Tensor
+    projection: Tensor
     strength: Tensor
 
     def remove(self, values: Tensor, share: Tensor | float = 1.0) -> Tensor:
         """`values` (stocks, days) less the given share of each component, in place."""
-        return values.addmm_(self.loadings * share, self.readings.T @ values, alpha=-1)
+        return values.addmm_(self.loadings * share, self.projection.T @ values, alpha=-1)
 
 
 def shared_components(values: Tensor, edge: float | str) -> Components:

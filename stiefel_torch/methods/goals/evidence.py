@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from stiefel_torch.engine.banded import daily_products
-from stiefel_torch.engine.blocks import energy
+from stiefel_torch.engine.blocks import sum_of_squares
 from stiefel_torch.engine.targets import Task, trailing_sum
 from stiefel_torch.methods.goals.scaling import reciprocal
 
@@ -26,12 +26,12 @@ def lag_evidence(inputs: Tensor, targets: Tensor, extra_lags: int = 0) -> Eviden
     comes from the scatter between days. Short lags have the most, and lag k counts 1 / k in its average.
     """
     depth = inputs.shape[1] - targets.shape[1]
-    window = trailing_sum(energy(inputs, 0)[0, :-1].double(), depth).clamp_min(0) / depth
+    window = trailing_sum(sum_of_squares(inputs, 0)[0, :-1].double(), depth).clamp_min(0) / depth
     products = daily_products(pad(inputs, (extra_lags, 0)) if extra_lags else inputs, targets)
     products *= reciprocal(window.sqrt()).to(products)[:, None]
     days = max(1, int(((targets.amax(0) != 0) | (targets.amin(0) != 0)).sum()))
     correlation = products.sum(0).to("cpu", torch.float64) / days
-    scatter = (energy(products, 0)[0].to(correlation) / days - correlation.square())[:depth]
+    scatter = (sum_of_squares(products, 0)[0].to(correlation) / days - correlation.square())[:depth]
     importance = 1 / torch.arange(1, depth + 1, dtype=torch.float64)
     return Evidence(correlation, max(float(scatter @ importance / importance.sum()) / days, 1e-12))
 

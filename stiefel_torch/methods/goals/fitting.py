@@ -1,4 +1,4 @@
-"""From returns and settings to fitted factors, for one model or for many in batches."""
+"""From panels and settings to fitted factors, for one model or for many in batches."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
@@ -9,33 +9,43 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.canonical import Factors, canonical_form
 from stiefel_torch.engine.device import choose_device, one_thread, working_set
-from stiefel_torch.engine.loss import MeanCosineLoss
-from stiefel_torch.engine.market import remove_market
+from stiefel_torch.engine.factors import train_factors, trains_in_batches
+from stiefel_torch.engine.losses import loss_for
 from stiefel_torch.engine.model import FactorModel, unit
-from stiefel_torch.engine.targets import Task, quoted_stocks
-from stiefel_torch.engine.trainer import Progress, Stop, train
+from stiefel_torch.engine.objective import Objective
+from stiefel_torch.engine.trainer import Progress, Stop
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals import forecast, transfer
-from stiefel_torch.methods.goals.problem import Problem, batch_loss, plain_problem
+from stiefel_torch.methods.base import Customisation
+from stiefel_torch.methods.filters import task_of as task_of
+from stiefel_torch.methods.goals.preparation import check_size as check_size
+from stiefel_torch.methods.goals.preparation import preparation_of, prepare, returns_of
+from stiefel_torch.methods.goals.training_set import TrainingSet, cosine_objective, with_loss
 
-MIN_STOCKS, MIN_DAYS = 2, 10  # the days are those left to predict, after the lags and the longest horizon
-_THREADS_FROM = 100_000  # values
+_THREADS_FROM = 100_000  # values; below this, waking other threads costs more than they save, above all under load
 _BATCH = 2  # working sets in a batch: the optimiser's cost is per batch, and a design works in smaller blocks
+_BUILT_IN = Customisation()
 
 
 class Job(NamedTuple):
-    """One fit: `returns` (stocks, days; NaN for missing), and optionally filters (horizons, depth) to start from."""
+    """One fit. `start` holds filters (horizons, depth) to start from."""
 
-    returns: Tensor
+    data: Panel
     settings: ModelSettings
     start: Tensor | None = None
+    own: Customisation = _BUILT_IN
+
+    @property
+    def size(self) -> int:
+        """How many values each of its steps works on."""
+        return max(1, returns_of(self.data).numel() * len(self.settings.horizons))
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A trained model in canonical form. Each horizon's filter has length one."""
+    """A trained model in canonical form. Each horizon's filter has length one, unless the loss decides its scale."""
 
     factors: Factors
     stop: Stop
@@ -46,153 +56,139 @@ class Fit:
         return (self.factors.a @ self.factors.beta).T
 
 
-Watcher = Callable[[Sequence[int], Progress], None]  # the positions of a batch's jobs, and its progress
+class Snapshot(NamedTuple):
+    """A batch before a step: the trainer's progress, the filters (batch, horizons, depth), and A as it is trained."""
+
+    step: int
+    loss: Tensor
+    gradient_norm: Tensor
+    running: Tensor
+    weights: Tensor
+    a: Tensor
 
 
-def task_of(settings: ModelSettings) -> Task:
-    return Task(settings.depth, tuple(settings.horizons), settings.min_history)
+BatchWatcher = Callable[[Sequence[int], Snapshot], None]  # gets the positions of a batch's jobs, and their state
 
 
-def days_needed(settings: ModelSettings) -> int:
-    return settings.depth + max(settings.horizons) - 1 + MIN_DAYS
-
-
-def check_size(returns: Tensor, settings: ModelSettings) -> None:
-    stocks, days = returns.shape
-    if stocks < MIN_STOCKS:
-        raise StiefelError(f"too few stocks: the data have {stocks}, and a cosine across stocks needs {MIN_STOCKS}")
-    if days < days_needed(settings):
-        raise StiefelError(
-            f"too few days: the data have {days} returns for each stock, and depth {settings.depth} with horizon "
-            f"{max(settings.horizons)} needs {days_needed(settings)}; lower depth or bring more history"
-        )
-
-
-def fit(job: Job) -> Fit:
-    """One model. A small one keeps to one thread: waking others costs more than they save, above all under load."""
-    with one_thread() if job.returns.numel() * len(job.settings.horizons) < _THREADS_FROM else nullcontext():
-        return succeeded(fit_many([job])[0])
+def fit(job: Job, watch: BatchWatcher | None = None) -> Fit:
+    """One model. A small one keeps to one thread."""
+    with one_thread() if job.size < _THREADS_FROM else nullcontext():
+        return succeeded(fit_many([job], watch)[0])
 
 
 def succeeded(result: Fit | StiefelError) -> Fit:
+    """The fit, or its error raised."""
     if isinstance(result, StiefelError):
         raise result
     return result
 
 
-@torch.inference_mode()
-def fit_many(jobs: Sequence[Job], watch: Watcher | None = None) -> list[Fit | StiefelError]:
+@torch.inference_mode(False)
+def fit_many(jobs: Sequence[Job], watch: BatchWatcher | None = None) -> list[Fit | StiefelError]:
     """Each job's fit, or its own error. Jobs of one shape train together, and equal preparations are done once."""
     results: dict[int, Fit | StiefelError] = {}
     for positions, device in _batches(jobs):
-        problems: dict[int, Problem] = {}
-        prepared: dict[Hashable, Problem] = {}
+        sets: dict[int, TrainingSet] = {}
+        prepared: dict[Hashable, TrainingSet] = {}
         for position in positions:
-            key = id(jobs[position].returns), preparation_of(jobs[position].settings)
+            job = jobs[position]
+            key = id(job.data), preparation_of(job.settings)
             try:
                 if key not in prepared:
-                    prepared[key] = prepare(jobs[position], device)
-                problems[position] = prepared[key]
+                    prepared[key] = prepare(job.data, job.settings, device)
+                sets[position] = prepared[key]
             except StiefelError as error:
                 results[position] = error
         del prepared
-        while problems:  # a goal's prior may take its shape from the data
-            shape = _prior_shape(next(iter(problems.values())))
-            alike = [position for position, problem in problems.items() if _prior_shape(problem) == shape]
-            loss = batch_loss([problems.pop(position) for position in alike])
-            callback = None if watch is None else lambda progress, alike=alike: watch(alike, progress)
-            results.update(zip(alike, _train_batch([jobs[each] for each in alike], loss, callback), strict=True))
+        while sets:  # a goal's prior may take its shape from the data
+            shape = _prior_shape(next(iter(sets.values())))
+            alike = [position for position, each in sets.items() if _prior_shape(each) == shape]
+            objective = _objective([sets.pop(position) for position in alike], jobs[alike[0]])
+            callback = None if watch is None else lambda snapshot, alike=alike: watch(alike, snapshot)
+            results.update(zip(alike, _train([jobs[each] for each in alike], objective, callback), strict=True))
     return [results[position] for position in range(len(jobs))]
 
 
-def prepare(job: Job, device: torch.device) -> Problem:
-    """The job's data as its goal wants them."""
-    settings, task = job.settings, task_of(job.settings)
-    returns = quoted_stocks(job.returns.to(device, getattr(torch, settings.dtype)))
-    check_size(returns, settings)
-    returns = remove_market(returns.contiguous(), settings.market_removal, settings.depth)
-    match settings.goal:
-        case "transfer":
-            return transfer.prepare(returns, task, settings.transfer)
-        case "forecast":
-            return forecast.prepare(returns, task, settings.forecast)
-    return plain_problem(returns, task)
+def objective_of(data: Panel, settings: ModelSettings, own: Customisation = _BUILT_IN) -> Objective:
+    """What a fit on `data` minimises. A penalty needs A and beta, so only `of_model` adds it."""
+    job = Job(data, settings, own=own)
+    return _objective([prepare(data, settings, choose_device(settings.device, job.size))], job)
 
 
 def shape_of(settings: ModelSettings) -> str:
     """What models must have in common to train as one batch."""
-    return repr(
-        (
-            settings.depth,
-            settings.factors,
-            settings.horizons,
-            settings.device,
-            settings.dtype,
-            settings.training.adam_betas,
-        )
-    )
+    shared = "depth", "factors", "horizons", "device", "dtype"
+    return repr([getattr(settings, name) for name in shared] + [settings.training.optimizer, settings.training.adam_betas])
 
 
-def preparation_of(settings: ModelSettings) -> str:
-    """What models of one shape must also have in common to share their prepared data."""
-    return settings.model_dump_json(include={"goal", "market", "min_history", settings.goal})
-
-
-def _prior_shape(problem: Problem) -> Hashable:
-    return None if problem.prior is None else problem.prior.basis.shape
+def _prior_shape(training: TrainingSet) -> Hashable:
+    return None if training.prior is None else training.prior.basis.shape
 
 
 def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[int], torch.device]]:
     """Positions of jobs that can share tensors and an optimiser, in chunks that suit the device."""
     groups: dict[Hashable, list[int]] = {}
     for position, job in enumerate(jobs):
-        groups.setdefault((job.returns.shape[1], shape_of(job.settings)), []).append(position)
+        together = job.own == _BUILT_IN and trains_in_batches(job.settings.training)
+        key = (returns_of(job.data).shape[1], shape_of(job.settings)) if together else position
+        groups.setdefault(key, []).append(position)
     for positions in groups.values():
-        settings = jobs[positions[0]].settings
-        values = max(1, *(jobs[position].returns.numel() for position in positions)) * len(settings.horizons)
-        device = choose_device(settings.device, values * len(positions))
+        values = max(jobs[position].size for position in positions)
+        device = choose_device(jobs[positions[0]].settings.device, values * len(positions))
         size = max(1, _BATCH * working_set(device) // values)
         for first in range(0, len(positions), size):
             yield positions[first : first + size], device
 
 
-def _train_batch(
-    jobs: list[Job], loss: MeanCosineLoss, callback: Callable[[Progress], None] | None
-) -> list[Fit | StiefelError]:
-    start = _start(jobs, loss)
-    factors = jobs[0].settings.factors
-    model = FactorModel.nearest(start, min(factors, start.shape[-1]))
-    stops = train(model, loss, [job.settings.training for job in jobs], callback)
+def _objective(sets: list[TrainingSet], job: Job) -> Objective:
+    objective = cosine_objective(sets)
+    if job.own.loss is not None or job.settings.training.loss != "cosine":
+        objective = with_loss(objective, sets[0], loss_for(job.settings.training, job.own.loss))
+    return objective.with_penalty(job.own.penalty)
+
+
+def _train(jobs: list[Job], objective: Objective, watch: Callable[[Snapshot], None] | None) -> list[Fit | StiefelError]:
+    first, start = jobs[0], _start(jobs, objective)
+    model = FactorModel.nearest(start, min(first.settings.factors, start.shape[-1]))
+
+    def filters() -> Tensor:
+        weights = objective.weights(model().detach())
+        return unit(weights) if objective.scale_free else weights
+
+    def callback(progress: Progress) -> None:
+        if watch is not None:
+            watch(Snapshot(*progress[:4], filters(), model.A.detach()))
+
+    settings = [job.settings.training for job in jobs]
+    stops = train_factors(
+        model, objective, settings, first.own.optimizer, first.own.manifold, seed=first.settings.seed, callback=callback
+    )
     # A stays orthonormal only to the training dtype's rounding, so the filters are factorised anew in float64.
-    a = model.A if loss.prior is None else loss.prior.basis @ model.A
-    filters = unit((a.double() @ model.beta.double()).mT).cpu()
-    has_days = loss.scale.isfinite().all(-1).tolist()
-    return [_result(*each, factors) for each in zip(filters, stops, has_days, strict=True)]
+    trained = filters().to("cpu", torch.float64)
+    if objective.scale_free:
+        trained = unit(trained)
+    return [_result(*each, first.settings.factors) for each in zip(trained, stops, strict=True)]
 
 
-def _result(filters: Tensor, stop: Stop, has_days: bool, factors: int) -> Fit | StiefelError:
-    if not has_days:
-        return StiefelError("nothing to learn from: no day has two stocks with enough history and a return that moves")
+def _result(filters: Tensor, stop: Stop, factors: int) -> Fit | StiefelError:
     if stop.reason == "not finite":
         return StiefelError(
-            f"the loss turned NaN after {stop.steps} steps; lower training.learning_rate, "
+            f"training overflowed or turned NaN after {stop.steps} steps; lower training.learning_rate, "
             "or look for huge values in the data"
         )
     return Fit(canonical_form(filters, factors), stop)
 
 
-def _start(jobs: list[Job], loss: MeanCosineLoss) -> Tensor:
+def _start(jobs: list[Job], objective: Objective) -> Tensor:
     """Each model's first coordinates: (batch, horizons, coordinates)."""
-    start = loss.start().nan_to_num_(0.0, 0.0, 0.0)
+    start = objective.start().nan_to_num_(0.0, 0.0, 0.0)
     start[..., 0] += ~start.any(-1)  # with no correlation at all, any direction will do
     for position, job in enumerate(jobs):
         if job.start is not None:
-            filters = job.start.to(start)
-            start[position] = (
-                filters
-                if loss.prior is None
-                else filters @ loss.prior.basis.expand(len(jobs), -1, -1)[position].pinverse(1e-4).T
-            )
+            start[position] = job.start.to(start)
+            if objective.prior is not None:
+                basis = objective.prior.basis.expand(len(jobs), -1, -1)[position]
+                start[position] = start[position] @ basis.pinverse(1e-4).T
         elif job.settings.training.init == "random":
             start[position] = torch.randn(start.shape[1:], generator=torch.Generator().manual_seed(job.settings.seed))
     return start

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.goals import ForecastSettings
-from stiefel_torch.engine.loss import Prior
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.engine.objective import Prior
 from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.components import Components, shared_components
 from stiefel_torch.methods.goals.evidence import lag_evidence, one_day, over_horizons
 from stiefel_torch.methods.goals.posterior import posterior
-from stiefel_torch.methods.goals.problem import Problem, plain_problem
+from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 from stiefel_torch.methods.goals.scaling import lengths, reciprocal, soft_clip, standardise
 
 _HALF_LIVES, _LEAST_HALF_LIFE = 4, 250  # `auto` fits this many into the days predicted, unless they would be shorter
@@ -18,26 +19,27 @@ _HALF_LIVES, _LEAST_HALF_LIFE = 4, 250  # `auto` fits this many into the days pr
 _WHITE_VARIANCE, _MOST_WHITE_GAIN = 5e-7, 0.02
 
 
-def prepare(returns: Tensor, task: Task, settings: ForecastSettings) -> Problem:
-    """The training problem for `returns` (stocks, days; NaN for missing), which are not changed."""
+def prepare(returns: Tensor, task: Task, model: ModelSettings) -> TrainingSet:
+    """The training set for `returns` (stocks, days; NaN for missing), which are not changed."""
+    settings = model.forecast
     panel, components = _scaled_panel(returns, settings)
-    problem = _weighted_problem(panel, task, components, settings)
+    training = _weighted_set(panel, task, components, settings)
     if not settings.prior:
-        return problem
-    next_day = problem if task.horizons[0] == 1 else _weighted_problem(panel, one_day(task), components, settings)
-    evidence = lag_evidence(problem.inputs, next_day.targets[0], max(task.horizons) - 1)
+        return training
+    next_day = training if task.horizons[0] == 1 else _weighted_set(panel, one_day(task), components, settings)
+    evidence = lag_evidence(training.inputs, next_day.targets[0], max(task.horizons) - 1)
     mean, gain = posterior(evidence, settings)
     depth = task.depth
     measured = [
-        evidence.correlation[:depth] if horizon == 1 else lag_evidence(problem.inputs, targets).correlation
-        for horizon, targets in zip(task.horizons, problem.targets, strict=True)
+        evidence.correlation[:depth] if horizon == 1 else lag_evidence(training.inputs, targets).correlation
+        for horizon, targets in zip(task.horizons, training.targets, strict=True)
     ]
     white_gain = min(_WHITE_VARIANCE / evidence.noise, _MOST_WHITE_GAIN)
     basis = torch.linalg.cholesky(gain[:depth, :depth] + white_gain * torch.eye(depth))
-    # On white inputs the optimum is basis · (basisᵀ · measured + pull), and this pull makes it the posterior mean.
+    # On white inputs the optimum is basis · (basisᵀ · measured + shift), and this shift makes it the posterior mean.
     wanted = torch.linalg.solve_triangular(basis.T, over_horizons(mean, task), upper=True, left=False)
-    pull = wanted - torch.stack(measured) @ basis
-    return problem._replace(prior=Prior(basis.to(returns), pull.to(returns)))
+    shift = wanted - torch.stack(measured) @ basis
+    return training._replace(prior=Prior(basis.to(returns), shift.to(returns)))
 
 
 def _scaled_panel(returns: Tensor, settings: ForecastSettings) -> tuple[Tensor, Components]:
@@ -51,16 +53,16 @@ def _scaled_panel(returns: Tensor, settings: ForecastSettings) -> tuple[Tensor, 
     return scaled.with_gaps(values), components
 
 
-def _weighted_problem(panel: Tensor, task: Task, components: Components, settings: ForecastSettings) -> Problem:
-    """The plain problem with whitened targets, whose lengths fall with their age and have a mean of one."""
-    problem = plain_problem(panel, task)
-    for horizon, targets in enumerate(problem.targets):
+def _weighted_set(panel: Tensor, task: Task, components: Components, settings: ForecastSettings) -> TrainingSet:
+    """The plain set with whitened targets, whose lengths fall with their age and have a mean of one."""
+    training = plain_set(panel, task)
+    for horizon, targets in enumerate(training.targets):
         components.remove(targets, settings.whitening * components.strength)
-        if problem.mask is not None:
-            targets *= problem.mask[horizon]
+        if training.mask is not None:
+            targets *= training.mask[horizon]
         size = lengths(targets, 0)[0]
         targets *= _recency(size > 0, settings.half_life).to(size) * reciprocal(size)
-    return problem
+    return training
 
 
 def _recency(counted: Tensor, half_life: float | str) -> Tensor:

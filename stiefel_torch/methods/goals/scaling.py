@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stiefel_torch.engine.blocks import blocks, energy, total
+from stiefel_torch.engine.blocks import blocks, sum_of_squares, total
 from stiefel_torch.engine.targets import has_gaps
 
 _OUTLIER = 4.0  # standard deviations; a larger move adds no more to an estimate of volatility
@@ -56,7 +56,7 @@ def reciprocal(sizes: Tensor) -> Tensor:
 
 def lengths(values: Tensor, dim: int) -> Tensor:
     """Euclidean lengths along `dim`, which is kept."""
-    return energy(values, dim).sqrt_()
+    return sum_of_squares(values, dim).sqrt_()
 
 
 def _typical_move(values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The `transfer` goal. Other stocks have these dates' shared moves and the same habits, but their own noise."""
+"""The `transfer` goal. Other stocks have these dates' shared moves and the same autocorrelation, but their own noise."""
 
 import math
 from typing import NamedTuple
@@ -9,15 +9,16 @@ from torch.nn.functional import pad
 
 from stiefel_torch.config.goals import TransferSettings
 from stiefel_torch.engine.blocks import total
-from stiefel_torch.engine.loss import Prior
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.engine.objective import Prior
 from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.components import Components, shared_components
 from stiefel_torch.methods.goals.evidence import lag_evidence, one_day, over_horizons
 from stiefel_torch.methods.goals.posterior import posterior
-from stiefel_torch.methods.goals.problem import Problem, plain_problem
+from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 from stiefel_torch.methods.goals.scaling import Scaled, reciprocal, soft_clip, standardise
 
-_OWN_CLIP = 3.0  # times `clip`: large moves say little about other stocks' moves, but much about their habits
+_OWN_CLIP = 3.0  # times `clip`: large moves say little about other stocks' moves, but much about their autocorrelation
 _HALF_RAW = 50  # the number of stocks at which volatility counts with half its true power of two
 
 
@@ -28,22 +29,22 @@ class _Denoiser(NamedTuple):
     volatility: Tensor  # (stocks, 1): raw over scaled, with a mean square of one
     noise_weight: float
 
-    def problem(self, panel: Tensor, task: Task) -> Problem:
-        """The plain problem, with targets y replaced by (1 - n) · V Ω Vᵀ y + n · y.
+    def training_set(self, panel: Tensor, task: Task) -> TrainingSet:
+        """The plain set, with targets y replaced by (1 - n) · V Ω Vᵀ y + n · y.
 
         V reads each component's score, shrunk by the root of its strength. Ω is the components' overlap in a
         panel of raw stocks, where the volatile ones count for more, and n is the noise weight.
         """
-        loadings, readings, strength = self.components
+        loadings, projection, strength = self.components
         weights = self.volatility ** (2 * len(panel) / (len(panel) + _HALF_RAW))
         overlap = loadings.T @ (loadings * weights * reciprocal(weights.mean())) * strength.outer(strength).sqrt()
-        problem = plain_problem(panel, task)
-        for horizon, targets in enumerate(problem.targets):
-            scores = overlap @ (readings.T @ self.weigh_days(targets))
-            targets.addmm_(readings, scores, beta=self.noise_weight, alpha=1 - self.noise_weight)
-            if problem.mask is not None:
-                targets *= problem.mask[horizon]
-        return problem
+        training = plain_set(panel, task)
+        for horizon, targets in enumerate(training.targets):
+            scores = overlap @ (projection.T @ self.weigh_days(targets))
+            targets.addmm_(projection, scores, beta=self.noise_weight, alpha=1 - self.noise_weight)
+            if training.mask is not None:
+                targets *= training.mask[horizon]
+        return training
 
     def weigh_days(self, targets: Tensor) -> Tensor:
         """Divide each day, in place, by the length that it has in raw returns: the cosine there does the same."""
@@ -52,20 +53,21 @@ class _Denoiser(NamedTuple):
         )
 
 
-def prepare(returns: Tensor, task: Task, settings: TransferSettings) -> Problem:
-    """The training problem for `returns` (stocks, days; NaN for missing), which are not changed."""
+def prepare(returns: Tensor, task: Task, model: ModelSettings) -> TrainingSet:
+    """The training set for `returns` (stocks, days; NaN for missing), which are not changed."""
+    settings = model.transfer
     scaled = standardise(returns)
     panel, denoiser = _clipped_panel(scaled, settings)
-    problem = denoiser.problem(panel, task)
-    pull = torch.zeros(task.depth + max(task.horizons) - 1, dtype=torch.float64)
+    training = denoiser.training_set(panel, task)
+    shift = torch.zeros(task.depth + max(task.horizons) - 1, dtype=torch.float64)
     if settings.neighbours:
-        next_day = problem if task.horizons[0] == 1 else denoiser.problem(panel, one_day(task))
-        pull += settings.neighbours * _neighbouring_lags(next_day, task)
+        next_day = training if task.horizons[0] == 1 else denoiser.training_set(panel, one_day(task))
+        shift += settings.neighbours * _neighbouring_lags(next_day, task)
     if settings.prior:
-        pull += (1 - denoiser.noise_weight) * _habits(scaled, denoiser, task, settings)
+        shift += (1 - denoiser.noise_weight) * _own_autocorrelation(scaled, denoiser, task, settings)
     if not (settings.neighbours or settings.prior):
-        return problem
-    return problem._replace(prior=Prior(torch.eye(task.depth).to(returns), over_horizons(pull, task).to(returns)))
+        return training
+    return training._replace(prior=Prior(torch.eye(task.depth).to(returns), over_horizons(shift, task).to(returns)))
 
 
 def _clipped_panel(scaled: Scaled, settings: TransferSettings) -> tuple[Tensor, _Denoiser]:
@@ -84,7 +86,7 @@ def _clipped_panel(scaled: Scaled, settings: TransferSettings) -> tuple[Tensor, 
     return scaled.with_gaps(values.mul_(half)), denoiser
 
 
-def _neighbouring_lags(next_day: Problem, task: Task) -> Tensor:
+def _neighbouring_lags(next_day: TrainingSet, task: Task) -> Tensor:
     """For each lag, the sum of the correlations on either side. The market's are known too well to need it."""
     targets = next_day.targets[0]
     if next_day.mask is None:
@@ -95,13 +97,13 @@ def _neighbouring_lags(next_day: Problem, task: Task) -> Tensor:
     return correlation[2:] + correlation[:-2]
 
 
-def _habits(scaled: Scaled, denoiser: _Denoiser, task: Task, settings: TransferSettings) -> Tensor:
+def _own_autocorrelation(scaled: Scaled, denoiser: _Denoiser, task: Task, settings: TransferSettings) -> Tensor:
     """The posterior mean of the autocorrelation in the part of returns that stocks do not share."""
     values = soft_clip(scaled.values, "off" if settings.clip == "off" else _OWN_CLIP * settings.clip).mul_(scaled.day)
     if not settings.scale_stocks:
         values *= scaled.stock
-    problem = plain_problem(scaled.with_gaps(values), one_day(task))
-    own = denoiser.components.remove(denoiser.weigh_days(problem.targets[0]), denoiser.components.strength)
-    if problem.mask is not None:
-        own *= problem.mask[0]
-    return posterior(lag_evidence(problem.inputs, own, max(task.horizons) - 1), settings).mean
+    training = plain_set(scaled.with_gaps(values), one_day(task))
+    own = denoiser.components.remove(denoiser.weigh_days(training.targets[0]), denoiser.components.strength)
+    if training.mask is not None:
+        own *= training.mask[0]
+    return posterior(lag_evidence(training.inputs, own, max(task.horizons) - 1), settings).mean

@@ -10,9 +10,10 @@ from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.engine.canonical import canonical_form
 from stiefel_torch.engine.design import GramDesign
 from stiefel_torch.engine.device import choose_device
-from stiefel_torch.engine.loss import MeanCosineLoss
+from stiefel_torch.engine.cosine import MeanCosine
+from stiefel_torch.engine.objective import Objective
 from stiefel_torch.engine.model import FactorModel
-from stiefel_torch.engine.trainer import train
+from stiefel_torch.engine.factors import train_factors
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.features import ranked
 from stiefel_torch.inputs.memory import remembered
@@ -56,8 +57,8 @@ def learn_factors(history: Sequence[Sample], config: RankConfig) -> PeriodFactor
         model = FactorModel.nearest(alone, factors)
     device = choose_device(config.device, gram.numel())
     scale = torch.tensor(share, dtype=torch.float32, device=device)[None]
-    loss = MeanCosineLoss(GramDesign(gram.to(device), cross.to(device)), scale)
-    if train(model.to(device), loss, [config.training])[0].reason == "not finite":
+    loss = Objective(MeanCosine(GramDesign(gram.to(device), cross.to(device)), scale))
+    if train_factors(model.to(device), loss, [config.training])[0].reason == "not finite":
         raise StiefelError(f"the loss is not a number; lower training.learning_rate ({config.training.learning_rate})")
 
     # A cosine leaves each beta's length open. Least squares within A's span settles it.

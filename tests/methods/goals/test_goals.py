@@ -10,7 +10,8 @@ from stiefel_torch.config.goals import ForecastSettings, TransferSettings
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_market
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit, prepare
+from stiefel_torch.methods.goals.fitting import Job, fit
+from stiefel_torch.methods.goals.preparation import prepare
 from tests import dense
 
 pytestmark = pytest.mark.parametrize("goal", ["transfer", "forecast"])
