@@ -61,7 +61,9 @@ class Adaptive(Stepper):
         scaled = outside
         if heads > 1 or not self._scale_free:  # one unit beta would change nothing
             identity = torch.eye(factors, dtype=a.dtype, device=a.device)
-            scaled = torch.linalg.solve_ex(torch.baddbmm(identity, beta, beta.mT, beta=_DAMPING * heads), outside).result
+            scaled = torch.linalg.solve_ex(
+                torch.baddbmm(identity, beta, beta.mT, beta=_DAMPING * heads), outside
+            ).result
         a.grad = scaled.mT
         self._losses = losses
         self._norm = (heads * ((outside * scaled).sum((1, 2)) + beta.grad.square().sum((1, 2)))).abs().sqrt()

@@ -30,17 +30,29 @@ def past_betas(returns: Tensor, window: int) -> Tensor:
     return ((joint + anchor) / (alone + anchor)).nan_to_num(1.0, 1.0, 1.0)
 
 
-def neutralise(values: Tensor, betas: Tensor | None = None) -> Tensor:
+def centre_within(values: Tensor, groups: Tensor | None) -> Tensor:
+    """`values` less each day's mean in each stock's group. `groups` (stocks,) holds codes; None is one group."""
+    if groups is None:
+        return centre(values)
+    centred = torch.empty_like(values)
+    for code in groups.unique().tolist():
+        rows = (groups == code).nonzero().squeeze(1).to(values.device)
+        centred[rows] = centre(values[rows])
+    return centred
+
+
+def neutralise(values: Tensor, betas: Tensor | None = None, groups: Tensor | None = None) -> Tensor:
     """What is left of each day's `values` after a regression across stocks on a constant, and on `betas` if given.
 
+    With `groups`, an integer code for each stock, each group has its own constant.
     Subtracting beta times the market would put the same errors in beta into predictions and targets alike, and in a
     drifting market that would pass for skill. A regression leaves nothing along the betas at all.
     """
-    centred = centre(values)
+    centred = centre_within(values, groups)
     if betas is None:
         return centred
     known = centred.nan_to_num()
-    exposure = centre(betas.masked_fill(values.isnan(), torch.nan)).nan_to_num_()
+    exposure = centre_within(betas.masked_fill(values.isnan(), torch.nan), groups).nan_to_num_()
     coefficient = ((known * exposure).sum(0) / exposure.square().sum(0)).nan_to_num_(0.0, 0.0, 0.0)
     centred.addcmul_(exposure, coefficient, value=-1)
     centred[:, centred.square().nansum(0) <= 1e-8 * known.square().sum(0)] *= 0  # two stocks leave only rounding

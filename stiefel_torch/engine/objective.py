@@ -114,7 +114,10 @@ class Objective:
         return replace(self, cosine=self.cosine.select(models), prior=prior)
 
     def with_penalty(self, penalty: Penalty | None) -> "Objective":
-        """For one model: add `penalty(a, beta)`, where a is (inputs, factors) and beta (factors,) or (factors, heads)."""
+        """For one model: add `penalty(a, beta)`, where a is (inputs, factors), and beta (factors, heads).
+
+        With one head, beta is (factors,).
+        """
         return replace(self, penalty=penalty)
 
     def with_loss(self, loss: Loss, targets: Tensor, mask: Tensor) -> "Objective":
@@ -127,7 +130,9 @@ class Objective:
 
         def head_losses(weights: Tensor, periods: Tensor | None = None) -> Tensor:
             predictions = self.cosine.design.predictions(weights[0]).unbind()
-            return torch.cat([case.loss(loss, own, periods) for case, own in zip(cases, predictions, strict=True)])[None]
+            return torch.cat([case.loss(loss, own, periods) for case, own in zip(cases, predictions, strict=True)])[
+                None
+            ]
 
         probe = unit(self.weights(self.start()).nan_to_num())
         return replace(self, other_loss=head_losses, units=_units(head_losses, self.cosine, probe))

@@ -70,7 +70,9 @@ class Scheduled(Stepper):
     def step(self, step: int, evaluate: Callable[[], Tensor]) -> bool:
         groups = self.optimizer.param_groups
         if step == 0 and "betas" not in self.optimizer.defaults:
-            self._rates = [rate / _gradient_size(group["params"]) for rate, group in zip(self._rates, groups, strict=True)]
+            self._rates = [
+                rate / _gradient_size(group["params"]) for rate, group in zip(self._rates, groups, strict=True)
+            ]
         share = 1.0 if self._steps is None else (1 + math.cos(math.pi * min(1.0, step / self._steps))) / 2
         for group, rate in zip(groups, self._rates, strict=True):
             group["lr"] = rate * share

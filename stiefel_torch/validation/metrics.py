@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.engine.blocks import blocks, sum_of_squares, inverse_root, total
+from stiefel_torch.engine.blocks import blocks, inverse_root, sum_of_squares, total
 
 
 class Daily(NamedTuple):

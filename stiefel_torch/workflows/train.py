@@ -12,11 +12,11 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.canonical import Factors
 from stiefel_torch.engine.device import choose_device
-from stiefel_torch.methods.goals.fitting import Snapshot as Progress
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.baselines.random_search import Search
 from stiefel_torch.methods.baselines.suite import RANDOM_SEARCH, Baselines
 from stiefel_torch.methods.goals.fitting import Fit, Job, check_size, fit_many, succeeded, task_of
+from stiefel_torch.methods.goals.fitting import Snapshot as Progress
 from stiefel_torch.validation import splits
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol
 from stiefel_torch.validation.validation import validate

@@ -8,8 +8,8 @@ from torch import Tensor
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.engine.canonical import Factors
 from stiefel_torch.engine.manifold import orthonormality_error
-from stiefel_torch.methods.goals.fitting import Snapshot as Progress
 from stiefel_torch.methods.goals.fitting import Fit, task_of
+from stiefel_torch.methods.goals.fitting import Snapshot as Progress
 from stiefel_torch.validation.metrics import Daily
 from stiefel_torch.validation.scoring import Scorer, finite_mean
 from stiefel_torch.validation.splits import IN_SAMPLE, Protocol

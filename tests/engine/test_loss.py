@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from stiefel_torch.engine import lags
 from stiefel_torch.engine.banded import apply_filter, daily_products
-from stiefel_torch.engine.design import GramDesign
 from stiefel_torch.engine.cosine import MeanCosine
+from stiefel_torch.engine.design import GramDesign
 from stiefel_torch.engine.objective import Objective, Prior
 from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.training_set import cosine_objective, plain_set

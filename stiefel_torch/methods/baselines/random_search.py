@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stiefel_torch.engine.lags import fft_length
 from stiefel_torch.engine.cosine import inverse_length
+from stiefel_torch.engine.lags import fft_length
 from stiefel_torch.methods.baselines.statistics import LagStatistics
 
 _DRAWS = 1000  # scored at a time, which bounds memory

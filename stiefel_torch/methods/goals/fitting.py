@@ -21,6 +21,7 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import Customisation
 from stiefel_torch.methods.filters import task_of as task_of
 from stiefel_torch.methods.goals.preparation import check_size as check_size
+from stiefel_torch.methods.goals.preparation import days_needed as days_needed
 from stiefel_torch.methods.goals.preparation import preparation_of, prepare, returns_of
 from stiefel_torch.methods.goals.training_set import TrainingSet, cosine_objective, with_loss
 
@@ -118,7 +119,9 @@ def objective_of(data: Panel, settings: ModelSettings, own: Customisation = _BUI
 def shape_of(settings: ModelSettings) -> str:
     """What models must have in common to train as one batch."""
     shared = "depth", "factors", "horizons", "device", "dtype"
-    return repr([getattr(settings, name) for name in shared] + [settings.training.optimizer, settings.training.adam_betas])
+    return repr(
+        [getattr(settings, name) for name in shared] + [settings.training.optimizer, settings.training.adam_betas]
+    )
 
 
 def _prior_shape(training: TrainingSet) -> Hashable:

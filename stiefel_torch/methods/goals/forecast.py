@@ -10,8 +10,8 @@ from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.components import Components, shared_components
 from stiefel_torch.methods.goals.evidence import lag_evidence, one_day, over_horizons
 from stiefel_torch.methods.goals.posterior import posterior
-from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 from stiefel_torch.methods.goals.scaling import lengths, reciprocal, soft_clip, standardise
+from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
 _HALF_LIVES, _LEAST_HALF_LIFE = 4, 250  # `auto` fits this many into the days predicted, unless they would be shorter
 # Every lag keeps a little gain: the optimiser can then reach any filter, and horizons that must share factors are

@@ -1,4 +1,4 @@
-"""The `transfer` goal. Other stocks have these dates' shared moves and the same autocorrelation, but their own noise."""
+"""The `transfer` goal. Other stocks have these dates' shared moves and autocorrelation, but their own noise."""
 
 import math
 from typing import NamedTuple
@@ -8,15 +8,15 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from stiefel_torch.config.goals import TransferSettings
-from stiefel_torch.engine.blocks import total
 from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.engine.blocks import total
 from stiefel_torch.engine.objective import Prior
 from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.components import Components, shared_components
 from stiefel_torch.methods.goals.evidence import lag_evidence, one_day, over_horizons
 from stiefel_torch.methods.goals.posterior import posterior
-from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 from stiefel_torch.methods.goals.scaling import Scaled, reciprocal, soft_clip, standardise
+from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
 _OWN_CLIP = 3.0  # times `clip`: large moves say little about other stocks' moves, but much about their autocorrelation
 _HALF_RAW = 50  # the number of stocks at which volatility counts with half its true power of two

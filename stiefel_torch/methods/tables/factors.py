@@ -8,12 +8,12 @@ import torch
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.engine.canonical import canonical_form
+from stiefel_torch.engine.cosine import MeanCosine
 from stiefel_torch.engine.design import GramDesign
 from stiefel_torch.engine.device import choose_device
-from stiefel_torch.engine.cosine import MeanCosine
-from stiefel_torch.engine.objective import Objective
-from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.engine.factors import train_factors
+from stiefel_torch.engine.model import FactorModel
+from stiefel_torch.engine.objective import Objective
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.features import ranked
 from stiefel_torch.inputs.memory import remembered

@@ -55,7 +55,7 @@ def test_an_effect_is_found_through_gaps_and_late_listings(goal):
     returns[dense.noise(100, 600, seed=1, missing=0.2).isnan()] = torch.nan
     returns[:30, :350] = returns[30:40, 200:] = returns[:, 400] = torch.nan
     assert likeness(filters(returns, goal, depth=50)[0], weights) > 0.9
-    problem = prepare(Job(returns, ModelSettings(goal=goal, depth=50, horizons=[1, 5])), torch.device("cpu"))
+    problem = prepare(returns, ModelSettings(goal=goal, depth=50, horizons=[1, 5]), torch.device("cpu"))
     assert not problem.targets[~problem.mask].any()
 
 
