@@ -23,6 +23,10 @@ class DataSettings(Section):
     table: int | str | None = Field(
         None, description="Which table or sheet to read when there are several: its number from 1, or its title."
     )
+    where: str | None = Field(
+        None,
+        description="Which rows to read, by the text in a column: `SERIES=EQ`, or `SERIES=EQ,BE; EXCHANGE=NSE`.",
+    )
     layout: Literal["auto", "dates_down", "stocks_down", "long"] = Field(
         "auto", description="What a row is: a date, a stock, or one stock on one date."
     )
@@ -33,6 +37,9 @@ class DataSettings(Section):
     )
     values: Literal["auto", "prices", "returns", "percent_returns", "log_returns", "gross_returns"] = Field(
         "auto", description="What the numbers are; `auto` tells from their name, signs and sizes."
+    )
+    adjust: bool = Field(
+        True, description="Whether to adjust closes by the file's own adjustment factor, previous close or change."
     )
 
     encoding: str = Field("utf-8", description="The encoding of a text file, such as `cp1252` or `utf-16`.")

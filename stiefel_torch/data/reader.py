@@ -1,5 +1,7 @@
-"""From a file or a folder to a panel of returns."""
+"""From a file, a folder or a frame to a panel: bytes to cells, cells to fields, and fields to returns."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,30 +9,82 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.formats import load_table, naming
+from stiefel_torch.data.files.rows import select_rows
+from stiefel_torch.data.files.typed import frame_table
+from stiefel_torch.data.layouts.adjustment import adjust
 from stiefel_torch.data.layouts.arrange import arrange
 from stiefel_torch.data.layouts.folder import read_folder, ticker_of
-from stiefel_torch.data.layouts.quotes import Reading
+from stiefel_torch.data.layouts.qlib import is_qlib_folder, read_qlib
+from stiefel_torch.data.layouts.quotes import Quotes, Reading
 from stiefel_torch.data.market.build import build_panel
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
+
+_FRAME = "a frame"
 
 
 def read_returns(path: str | Path, **settings: Any) -> pd.DataFrame:
-    """Simple returns as float64, with dates down and stocks across, and NaN where there is none.
+    """Simple returns, p[t] / p[t - 1] - 1, with dates down and stocks across, and NaN where there is none.
 
-    `path` is a CSV, Parquet or Excel file of prices or returns, or a folder with one file per ticker. The keywords
-    are the `data` settings: where a message asks for `data.values`, pass `values=...`.
+    Args:
+        path: A CSV, Parquet or Excel file of prices or returns, a folder with one file per ticker, or qlib's folder.
+        **settings: The `data` settings: where a message asks for `data.values`, pass `values=...`.
+
+    Example:
+        >>> returns = read_returns("prices.csv", column="Close")
     """
-    return read_panel(path, DataSettings.parse(settings)).returns
+    return read_panel(path, DataSettings.parse(settings), ["returns"]).returns
 
 
-def read_panel(path: str | Path, settings: DataSettings) -> Panel:
-    """The returns in `path`, with a summary of what was read and what was set aside."""
-    path, reading = Path(path).expanduser(), Reading()
+def read_bars(
+    data: Any, universe: Any = None, groups: Any = None, inputs: Sequence[str] | None = None, **settings: Any
+) -> Panel:
+    """Returns with their open, high, low, close and volume, or with as many of those as the data has.
+
+    The other prices are adjusted as the close is, and volume so that price times volume is still the value traded.
+
+    Args:
+        data: What `read_returns` takes, or a pandas or polars frame in any layout that a file may have.
+        universe: Who is scored and held on each date: a file or frame of spells (stock, start, end), a qlib list of
+            instruments, or a rule such as `"top 300"` for the most traded.
+        groups: A file or frame that gives each stock's group, such as its sector.
+        inputs: The fields to read; by default, all of the bars. `["bars", "pe"]` adds the column `pe`. No other
+            column is taken unasked, since it may be a forward return.
+        **settings: The `data` settings: where a message asks for `data.column`, pass `column=...`.
+
+    Example:
+        >>> bars = read_bars("prices/", universe="members.csv", groups="sectors.csv")
+        >>> bars.fields["volume"].shape == bars.returns.shape
+        True
+    """
+    inputs = [inputs] if isinstance(inputs, str) else inputs
+    if inputs is not None and not (isinstance(inputs, Sequence) and all(isinstance(name, str) for name in inputs)):
+        raise StiefelError(f"inputs cannot be {inputs!r}: expected a list of names, such as ['bars', 'pe']")
+    return read_panel(data, DataSettings.parse(settings), inputs, universe=universe, groups=groups)
+
+
+def read_panel(
+    data: Any, settings: DataSettings, inputs: Sequence[str] | None = None, *, universe: Any = None, groups: Any = None
+) -> Panel:
+    """A path or a frame as a panel with the fields that `inputs` names; see `read_bars`."""
+    reading = Reading(inputs)
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    quotes = _read_quotes(path, reading, settings) if path else _frame_quotes(data, reading, settings)
+    with naming(path or _FRAME):
+        quotes = adjust(quotes, reading, settings)
+        source = path.absolute().name if path else _FRAME
+        return build_panel(quotes, reading, settings, source, universe, groups, folder=path)
+
+
+def _read_quotes(path: Path, reading: Reading, settings: DataSettings) -> Quotes:
     with naming(path):
-        is_folder = path.is_dir()
-        if not is_folder:
-            quotes = arrange(load_table(path, settings), ticker_of(path), reading, settings)
-    if is_folder:
-        quotes = read_folder(path, reading, settings)
-    with naming(path):
-        return build_panel(quotes, reading, settings, path.absolute().name, folder=path)
+        if is_qlib_folder(path):
+            return read_qlib(path, reading, settings)
+        if not path.is_dir():
+            return arrange(select_rows(load_table(path, settings), settings), ticker_of(path), reading, settings)
+    return read_folder(path, reading, settings)
+
+
+def _frame_quotes(frame: Any, reading: Reading, settings: DataSettings) -> Quotes:
+    with naming(_FRAME):
+        return arrange(select_rows(frame_table(frame), settings), "stock", reading, settings)

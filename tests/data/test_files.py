@@ -1,18 +1,16 @@
-"""Damaged and oversized files, general tables, and the shortcut for large clean ones."""
+"""Damaged and oversized files, and general tables."""
 
 import gzip
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pytest
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.files import clean_csv, delimited
 from stiefel_torch.data.files.formats import read_table
 from stiefel_torch.data.reader import read_returns
 from stiefel_torch.errors import StiefelError
-from tests.data.clean_market import assert_same, long, panel, prices, refusal, returns_of, save
+from tests.data.clean_market import assert_same, prices, refusal, returns_of, save
 
 PRICES = prices()
 TEXT = PRICES.to_csv(lineterminator="\n")
@@ -51,7 +49,6 @@ def test_bad_files_give_one_line(tmp_path, name, content, cause):
     assert cause in message
 
 
-@pytest.mark.usefixtures("small_blocks")
 def test_an_unfinished_download(tmp_path):
     assert "zero bytes" in refusal(save(tmp_path, TEXT + "\0" * 500))
 
@@ -83,7 +80,7 @@ def test_small_files_that_would_fill_the_memory(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1000000"] = 1
     book.save(tmp_path / "stray.xlsx")
-    assert "data.max_cells" in refusal(tmp_path / "stray.xlsx")
+    assert "limit exceeded" in refusal(tmp_path / "stray.xlsx")
 
 
 def test_a_general_table(tmp_path):
@@ -95,46 +92,3 @@ def test_a_general_table(tmp_path):
     assert table["note"][0] == "a;\nb"
     with pytest.raises(StiefelError, match="two columns are named 'x'"):
         read_table(save(tmp_path, "id,x,x\na,1.5,2\nb,3,4\n"), DataSettings())
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(clean_csv, "_HEAD_BYTES", 10)
-    monkeypatch.setattr(clean_csv, "_BLOCK_BYTES", 1000)
-    monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 1000)
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 1000)
-
-
-LATE = prices(60, [f"S{number:02}" for number in range(12)] + ["NA"])
-LATE.iloc[:30, 2] = np.nan
-LARGE_FORMS = {"dates down": LATE, "stocks down": LATE.T, "long": long(LATE).set_index("Ticker")}
-ENDINGS = {
-    "clean": lambda text: text,
-    "titled": lambda text: "\N{BYTE ORDER MARK}Prices\r\n\r\n" + text.replace("\n", "\r\n"),
-    "totals": lambda text: text + "Total" + ",1" * text.partition("\n")[0].count(",") + "\n",
-    "note": lambda text: text + "Delayed" + "," * text.partition("\n")[0].count(",") + "\n",
-    "twice": lambda text: text + text,
-}
-
-
-@pytest.mark.usefixtures("small_blocks")
-@pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("form", LARGE_FORMS)
-def test_the_shortcut_agrees_with_the_general_reader(tmp_path, monkeypatch, form, ending):
-    path = save(tmp_path, ENDINGS[ending](LARGE_FORMS[form].to_csv(lineterminator="\n")))
-    general = panel(path)
-    assert_same(general.returns[LATE.columns], returns_of(LATE))
-    monkeypatch.setattr(clean_csv, "SMALLEST_BYTES", 0)
-    is_taken = clean_csv.read_clean_csv(path, DataSettings(), ()) is not None
-    assert is_taken == (ending in ("clean", "titled"))
-    assert_same(panel(path).returns, general.returns)
-    assert panel(path).summary == general.summary
-
-
-@pytest.mark.usefixtures("small_blocks")
-def test_the_shortcut_keeps_text_columns(tmp_path, monkeypatch):
-    frame = pd.DataFrame({"Period": "2002.10", "id": [f"{row:04}" for row in range(200)], "n": 1, "x": 0.25})
-    path = save(tmp_path, frame.to_csv(index=False))
-    monkeypatch.setattr(clean_csv, "SMALLEST_BYTES", 0)
-    assert clean_csv.read_clean_csv(path, DataSettings(), ["period"]) is not None
-    pd.testing.assert_frame_equal(read_table(path, DataSettings(), text_columns=["period"]), frame)

@@ -1,5 +1,7 @@
 """Small operations on Arrow columns, in which a file's cells are held."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -21,11 +23,18 @@ def as_codes(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([pa.DictionaryArray.from_arrays(whole.indices, as_text(whole.dictionary), safe=False)])
 
 
+def join_columns(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """Columns of one type, one after another, without a copy."""
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+
+
 def to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
-    """A pandas column as an Arrow one; mixed objects become text."""
+    """A pandas column as an Arrow one; mixed objects become text, and a period its first day."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = pd.PeriodIndex(column).to_timestamp()
     if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype("string")
-    array = pa.array(column, from_pandas=True)
+    array = pa.array(column, from_pandas=column.dtype.kind != "f")  # a float keeps its NaN, and needs no copy
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 

@@ -1,4 +1,4 @@
-"""Dates as people write them. A date is the one on the page: no time zone moves it."""
+"""Dates as people write them. A date is the one on the page, on the clock that it is written in."""
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ DATE_PATTERN = rf"^\s*(?:(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|\d{{8}}[T ]+\d\d
 LABEL_PATTERN = r"^\s*(?:day[ _]?)?(-?\d{1,19})(?:\.0*)?\s*$"
 _ZONE = r"(?i)(\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?) ?(?:(?![ap]m)[a-z]{1,4})?(?:([+-])(\d\d):?(\d\d)?)?$"
 _ORDERS = ("day_first", "month_first", "year_first")
+_UNIX_SECONDS = (10**8, 5 * 10**9)  # 1973 to 2128
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -32,11 +33,14 @@ class NotDatesError(StiefelError):
 def parse_dates(labels: pd.Series | pd.Index, settings: DataSettings) -> pd.Index:
     """A DatetimeIndex without a time zone, or integers for day labels, in the order given."""
     distinct, codes = encode_dates(to_arrow(labels), str(labels.name or ""), settings)
-    return distinct[codes]
+    return (distinct.tz_localize(None) if isinstance(distinct, pd.DatetimeIndex) else distinct)[codes]
 
 
 def encode_dates(column: pa.ChunkedArray, name: str, settings: DataSettings) -> tuple[pd.Index, np.ndarray]:
-    """The date of each distinct label, and each cell's position among those. `name` is the column's own."""
+    """The date of each distinct label, and each cell's position among those. `name` is the column's own.
+
+    Dates have no time zone, unless they are all in UTC, which is seldom the market's own clock.
+    """
     encoded = as_codes(column).chunk(0)
     labels = pc.utf8_normalize(encoded.dictionary, "NFKC").to_pandas().str.strip()
     return _parse(labels, plain(name), settings.date_format), encoded.indices.to_numpy()
@@ -84,10 +88,20 @@ def _numbered_dates(numbers: pd.Series, labels: pd.Series, name: str, style: str
         dates = pd.to_datetime(digits.where(digits.str.len() == len(digits.iloc[0])), format=pattern, errors="coerce")
         if dates.dt.year.between(1700, 2200).mean() > 0.9:
             return _checked(dates, labels)
-    for unit, scale in (("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)):
-        if low >= 10**8 * scale and high < 5 * 10**9 * scale:
-            return _checked(pd.to_datetime(numbers, unit=unit), labels)
+    if high >= _UNIX_SECONDS[0] and high < _UNIX_SECONDS[1] * 10**9:
+        return _unix_times(numbers.to_numpy())
     return pd.Index(numbers.to_numpy())
+
+
+def _unix_times(counts: np.ndarray) -> pd.Index:
+    """Seconds, or thousandths, millionths or billionths of one. The size tells which, and a file may mix them."""
+    scales = 1000 ** np.searchsorted(_UNIX_SECONDS[1] * 1000 ** np.arange(3), counts, side="right")
+    if (counts < _UNIX_SECONDS[0] * scales).any():  # near 1970 or before it, the size tells nothing
+        scales[:] = scales.max()
+    if counts.max() < _UNIX_SECONDS[0] * scales.max() and scales.min() == scales.max():
+        return pd.Index(counts)
+    microseconds = counts // scales * 10**6 + counts % scales * 10**6 // scales
+    return pd.DatetimeIndex(microseconds.astype("datetime64[us]"), tz="UTC")
 
 
 def _is_serial(numbers: pd.Series, name: str) -> bool:
@@ -111,7 +125,10 @@ def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
         is_next_century = ~spelt.str.contains(r"\d{4}", na=True) & (parsed.dt.year > _latest_year())
         dates[rest] = parsed.mask(is_next_century, parsed - pd.DateOffset(years=100))
     index = _checked(dates, labels)
-    return index if local.equals(cells) else _on_one_clock(index, cells)
+    if local.equals(cells):
+        return index
+    is_utc = cells.str.contains(r"(?i)(?:z|utc|gmt|[+-]00:?00|:\d\d\+00)$").all()
+    return index.tz_localize("UTC") if is_utc else _on_one_clock(index, cells)
 
 
 def _to_year_first(cells: pd.Series, style: str) -> pd.Series:

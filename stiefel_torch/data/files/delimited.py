@@ -1,132 +1,103 @@
-"""Delimited text, compressed or not, to a grid of cells."""
+"""Delimited text to a grid of cells. Arrow's CSV reader does all the splitting."""
 
-import csv
 import io
-from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+import re
+from collections import Counter, defaultdict
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
-from pandas.io.common import get_handle
-from pyarrow import csv as arrow_csv
+from pyarrow import csv
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.limits import check_bytes, check_table_size
-from stiefel_torch.data.files.table import Grid, text_table
+from stiefel_torch.data.files.table import Grid
 from stiefel_torch.errors import StiefelError
 
 # A file of semicolons may be full of decimal commas, so the comma loses a tie.
-_SEPARATORS = "\t;|,"
-_HEAD_CHARACTERS = 1 << 18
-_BLOCK_CHARACTERS = 1 << 24
+_SEPARATORS = ("\t", ";", "|", ",")
+_HEAD_BYTES = 1 << 20
 _HEAD_LINES = 200
+_BLOCK = 1 << 26  # Arrow pays for each column of each block, so a wide file wants few blocks
 _NOT_TEXT = "not CSV, Parquet or Excel, or not {} text; for text, set data.encoding, such as cp1252 or utf-16"
 
 
-def read_grid(path: Path, settings: DataSettings) -> Grid:
-    """Every row of the file, with cells as they are written."""
+def read_text(stream: IO[bytes], name: str, settings: DataSettings) -> Grid:
+    """Every row of the text, with cells as they are written. `name` is the grid's."""
+    text = _as_utf8(stream, settings)
+    separator, width = _shape(text, settings)
+    mark = re.escape(separator.encode())
+    if separator == " ":
+        text = re.sub(rb"(?m)^ +| +$|(?<= ) +", b"", text)
+    elif b'"' in text and separator.encode() + b' "' in text:  # to Arrow, a quote after a space is part of the cell
+        text = re.sub(rb"(?m)(^|" + mark + rb') +"', rb'\1"', text)
+
+    # Titles, notes and rows cut short have other widths than the table's. They are read apart, and put back.
+    uneven: dict[int, dict[int, str]] = defaultdict(dict)
+    cells = _split(text, separator, width, uneven)
+    widths = np.full(cells.num_rows + sum(map(len, uneven.values())), width, np.int32)
+    check_table_size(len(widths), max([width, *uneven]), settings)
+    if not uneven:
+        return Grid(cells, widths, name)
+    parts = [cells]
+    for count, rows in uneven.items():
+        widths[list(rows)] = count
+        parts.append(_split("\n".join([*rows.values(), ""]).encode(), separator, count, {}))
+    places = np.concatenate([np.flatnonzero(widths == count) for count in (width, *uneven)])
+    return Grid(pa.concat_tables(parts, promote_options="default").take(places.argsort(kind="stable")), widths, name)
+
+
+def _as_utf8(stream: IO[bytes], settings: DataSettings) -> bytes:
+    """The text in UTF-8, with one kind of line end and without a byte-order mark."""
+    text = io.BytesIO()
     try:
-        with get_handle(path, "r", encoding=settings.encoding, compression="infer") as opened:
-            return parse_text(opened.handle, 0 if opened.compression["method"] else path.stat().st_size, settings)[0]
+        with io.TextIOWrapper(stream, settings.encoding) as reader:
+            while block := reader.read(_HEAD_BYTES):
+                if "\0" in block:
+                    if block.endswith("\0" * 8):
+                        raise StiefelError("damaged: the text runs into zero bytes, as an unfinished download does")
+                    raise StiefelError(_NOT_TEXT.format(settings.encoding))
+                text.write(block.replace("\N{BYTE ORDER MARK}", "").encode())
+                check_bytes(text.tell(), settings)
     except UnicodeError:
         raise StiefelError(_NOT_TEXT.format(settings.encoding)) from None
     except LookupError:
         raise StiefelError(f"data.encoding cannot be {settings.encoding!r}: there is no such encoding") from None
+    return text.getvalue() or b"\n"
 
 
-def parse_text(stream: IO[str], size: int, settings: DataSettings) -> tuple[Grid, str]:
-    """The cells of a text and their separator. Its `size` in bytes, 0 if unknown, lets a huge one fail early."""
-    head = _whole_rows(stream, _HEAD_CHARACTERS).removeprefix("\N{BYTE ORDER MARK}")
-    if "\0" in head:
-        raise StiefelError(_NOT_TEXT.format(settings.encoding))
-    lines = io.StringIO(head, newline="").readlines()
-    separator = settings.separator or _find_separator(lines[:_HEAD_LINES])
-    if size > len(head) > 0:
-        # Rows can grow as stocks list, so the estimate is refused only when a third of it is still too much.
-        check_table_size(size * len(lines) // len(head) // 3, lines[-1].count(separator) + 1, settings)
-
-    parts, widths, characters = [], [], 0
-    for block in _blocks(stream, head):
-        if "\0" in block:
-            raise StiefelError("damaged: the text runs into zero bytes, as an unfinished download does")
-        characters += len(block)
-        check_bytes(characters, settings)
-        part, width = _parse(block, separator, settings)
-        parts.append(part)
-        widths.append(width)
-        check_table_size(sum(map(len, widths)), max(part.num_columns for part in parts), settings)
-    if not parts:
-        return Grid(pa.table({}), np.zeros(0, int)), separator
-    return Grid(pa.concat_tables(parts, promote_options="default"), np.concatenate(widths)), separator
+def _shape(text: bytes, settings: DataSettings) -> tuple[str, int]:
+    """The separator that splits the most of the first lines into the same number of fields, and that number."""
+    head = b"\n".join(text[:_HEAD_BYTES].split(b"\n", _HEAD_LINES)[:-1] or [text[:_HEAD_BYTES]])
+    lines = re.sub(rb'"[^"]*"', b"x", head).split(b"\n")
+    shapes = []
+    for separator in [settings.separator] if settings.separator else _SEPARATORS:
+        mark = separator.encode()
+        if mark in head:
+            widths = Counter(len(line.split()) if mark == b" " else line.count(mark) + 1 for line in lines)
+            shapes += [(count, separator, width) for width, count in widths.items() if width > 1]
+    return max(shapes, key=lambda shape: shape[0], default=(0, settings.separator or ",", 1))[1:]
 
 
-def _blocks(stream: IO[str], block: str) -> Iterator[str]:
-    while block:
-        yield block
-        block = _whole_rows(stream, _BLOCK_CHARACTERS)
+def _split(text: bytes, separator: str, width: int, uneven: dict[int, dict[int, str]]) -> pa.Table:
+    """The rows of `width` fields, as text. Any other goes into `uneven`, by its width and then by its position."""
 
+    def set_apart(row: csv.InvalidRow) -> str:
+        uneven[row.actual_columns][row.number - 1] = row.text
+        return "skip"
 
-def _whole_rows(stream: IO[str], characters: int) -> str:
-    """About that many characters, ending with a row: a line end inside quotes does not end one."""
-    block = stream.read(characters) + stream.readline(_BLOCK_CHARACTERS)
-    quotes = block.count('"') if '"' in block else 0
-    more: list[str] = []
-    while quotes % 2 and len(more) < _HEAD_LINES:
-        more.append(stream.readline(_HEAD_CHARACTERS))
-        quotes += more[-1].count('"')
-    return block + "".join(more)
-
-
-def _find_separator(lines: list[str]) -> str:
-    """The separator that splits the most lines into the same number of fields."""
-
-    def agreement(separator: str) -> int:
-        widths = Counter(len(row) for row in _rows(lines, separator) if len(row) > 1)
-        return max(widths.values(), default=0)
-
-    return max(_SEPARATORS, key=agreement)
-
-
-def _rows(lines: list[str] | io.StringIO, separator: str) -> Iterator[list[str]]:
-    try:
-        yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    except csv.Error:  # under a wrong separator, a wide row is one field past the module's limit
-        if separator in _SEPARATORS and isinstance(lines, list):
-            return
-        raise
-
-
-def _parse(block: str, separator: str, settings: DataSettings) -> tuple[pa.Table, np.ndarray]:
-    """Arrow reads a block of even rows; the csv module reads one with titles, footers or padding."""
-    has_quotes = '"' in block
-    is_padded = separator == " " or (has_quotes and f'{separator} "' in block)
-    if not is_padded:
-        width = len(next(_rows([block[: _line_end(block)]], separator), []))
-        columns = [f"f{column}" for column in range(max(width, 1))]
-        data = block.encode()
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(column_names=columns, block_size=len(data) + 1, use_threads=False),
-                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(columns, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
-            return table, np.full(table.num_rows, len(columns), np.int32)
-        except pa.ArrowInvalid:
-            pass
-    rows = list(_rows(io.StringIO(block, newline=""), separator))
-    widths = np.array([len(row) for row in rows], np.int32)
-    check_table_size(len(rows), int(widths.max()), settings)
-    return text_table(rows, max(int(widths.max()), 1)), widths
-
-
-def _line_end(block: str) -> int:
-    ends = [end for end in (block.find("\n"), block.find("\r", 0, _HEAD_CHARACTERS)) if end >= 0]
-    return min(ends, default=len(block))
+    columns = [f"f{column}" for column in range(width)]
+    return csv.read_csv(
+        pa.BufferReader(text),
+        # Only on one thread does Arrow number the rows.
+        csv.ReadOptions(column_names=columns, block_size=_BLOCK, use_threads=False),
+        csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_apart
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(columns, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )

@@ -1,10 +1,13 @@
 """A file of any supported format to one table."""
 
-import ast
-import datetime
-from collections.abc import Collection, Iterator
+import bz2
+import gzip
+import lzma
+import zipfile
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -13,67 +16,111 @@ import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.cells import as_text, is_numeric, matches
-from stiefel_torch.data.files.clean_csv import read_clean_csv
-from stiefel_torch.data.files.delimited import read_grid
+from stiefel_torch.data.files.delimited import read_text
 from stiefel_torch.data.files.headers import find_tables
-from stiefel_torch.data.files.limits import check_bytes, check_table_size
-from stiefel_torch.data.files.numbers import NotNumberError, NumberParser, cell_place
-from stiefel_torch.data.files.table import EmptyTableError, Grid, Table, text_table
+from stiefel_torch.data.files.limits import check_bytes
+from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
+from stiefel_torch.data.files.rows import select_rows
+from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
+from stiefel_torch.data.files.typed import read_parquet
+from stiefel_torch.data.files.workbooks import read_sheets
 from stiefel_torch.errors import StiefelError
 
 PARQUET = (".parquet", ".pq", ".parq")
 EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TEXT = (".csv", ".tsv", ".txt", ".dat")
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+HIDDEN = (".", "~$", "_")  # how the files that systems and Excel leave beside the data begin
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def read_table(path: str | Path, settings: DataSettings, *, text_columns: Collection[str] = ()) -> pd.DataFrame:
     """One table with a plain row index.
 
-    A column is numeric if each of its cells is a number or missing, and otherwise stripped text. `text_columns`,
-    matched whatever their letter case, stay text, and so do codes with leading zeros.
+    A column is numeric if each of its cells is a number or missing, and otherwise stripped text. Parquet's numbers
+    keep their type. `text_columns`, matched whatever their letter case, stay text, and so do codes with leading zeros.
     """
-    with naming(Path(path)):
+    with naming(path):
         wanted = {name.casefold() for name in text_columns}
-        table = load_table(Path(path), settings, wanted)
+        contents = load_cells(Path(path), settings)
+        table = select_rows(_one_column(contents) or only_table(contents, settings), settings)
+        del contents
         labels = [name or f"column {position + 1}" for position, name in enumerate(table.names)]
         if twice := [name for name, again in zip(labels, pd.Index(labels).duplicated(), strict=True) if again]:
             raise StiefelError(f"two columns are named {twice[0]!r}; rename or remove one")
-        numeric = {
-            position: column
-            for position, column in enumerate(table.columns)
-            if labels[position].casefold() not in wanted and table.kind(position) in ("number", "missing")
-        }
-        parser = NumberParser(list(numeric.values()), settings)
+        numeric = [
+            position
+            for position, label in enumerate(labels)
+            if label.casefold() not in wanted and table.kind(position) in ("number", "missing")
+        ]
+        parser = NumberParser([table.columns[position] for position in numeric], settings)
         columns = {}
-        for position, (label, column) in enumerate(zip(labels, table.columns, strict=True)):
-            values = _safe_numbers(column, parser, label, table) if position in numeric else None
+        for position, label in enumerate(labels):
+            # Each column is let go once it is converted, so that a large table is never held twice.
+            column, table.columns[position] = table.columns[position], None
+            values = _safe_numbers(column, parser, table.place(position)) if position in numeric else None
             columns[label] = _labels(column) if values is None else values
-        return pd.DataFrame(columns)
+            pa.default_memory_pool().release_unused()
+        return pd.DataFrame(columns, copy=False)
 
 
-def load_table(path: Path, settings: DataSettings, text_columns: Collection[str] = ()) -> Table:
+def load_table(path: Path, settings: DataSettings) -> Table:
     """The file's only table, or the one that `data.table` picks."""
+    return only_table(load_cells(path, settings), settings)
+
+
+def load_cells(path: Path, settings: DataSettings) -> list[Grid | Table]:
+    """All that the file holds: a grid for each text or sheet, and a table for Parquet, which needs no search."""
     if not path.is_file():
         raise StiefelError(
             "a file is needed here, not a folder or device" if path.exists() else "there is no such file"
         )
-    if not path.stat().st_size:
+    if not (size := path.stat().st_size):
         raise EmptyTableError("the file is empty")
-    check_bytes(path.stat().st_size, settings)
-    if path.suffix.lower() in PARQUET:
-        with _reading("Parquet"):
-            return _choose([(_read_parquet(path, settings), None)], settings)
-    if path.suffix.lower() in TEXT and (table := read_clean_csv(path, settings, text_columns)):
-        return table
-    is_workbook = path.suffix.lower() in EXCEL
-    with _reading("a workbook" if is_workbook else "CSV"):
-        grids = _read_sheets(path, settings) if is_workbook else [read_grid(path, settings)]
-    return _choose([found for grid in grids for found in find_tables(grid, settings)], settings)
+    check_bytes(size, settings)
+    suffix = path.suffix.lower()
+    with _reading("Parquet" if suffix in PARQUET else "a workbook" if suffix in EXCEL else "CSV"):
+        if suffix == ".zip":
+            return _read_zip(path, settings)
+        with _OPENERS.get(suffix, open)(path, "rb") as stream:
+            return _read(stream, PurePath(path.stem).suffix if suffix in _OPENERS else suffix, "", settings)
+
+
+def only_table(contents: list[Grid | Table], settings: DataSettings) -> Table:
+    """The only table in a file's contents, or the one that `data.table` picks."""
+    found = [find_tables(each, settings) if isinstance(each, Grid) else [(each, None)] for each in contents]
+    return _choose([table for tables in found for table in tables], settings)
+
+
+def _read(stream: IO[bytes], suffix: str, name: str, settings: DataSettings) -> list[Grid | Table]:
+    if suffix.lower() in PARQUET:
+        return [read_parquet(stream, name, settings)]
+    if suffix.lower() in EXCEL:
+        return [*read_sheets(stream, suffix.lower(), settings)]
+    return [read_text(stream, name, settings)]
+
+
+def _read_zip(path: Path, settings: DataSettings) -> list[Grid | Table]:
+    with zipfile.ZipFile(path) as archive:
+        members = [PurePath(member.filename) for member in archive.infolist() if not member.is_dir()]
+        members = [member for member in members if not member.name.startswith(".") and "__MACOSX" not in member.parts]
+        members = [member for member in members if member.suffix.lower() in TEXT + PARQUET + EXCEL] or members
+        check_bytes(sum(member.file_size for member in archive.infolist()), settings)
+        if len(members) > 1:
+            members = [member for member in members if settings.table in (member.name, member.stem)] or members
+        if len(members) > 1:
+            raise StiefelError(
+                f"the archive holds {len(members):,} files; unzip it and give the folder, "
+                f"or pick one, as with data.table={members[0].name}"
+            )
+        if not members:
+            raise EmptyTableError("the archive is empty")
+        with archive.open(members[0].as_posix()) as stream:
+            return _read(stream, members[0].suffix, members[0].name if settings.table else "", settings)
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Start the message of any error inside with the file's name."""
     try:
         yield
@@ -121,99 +168,28 @@ def _choose(found: list[tuple[Table, StiefelError | None]], settings: DataSettin
     return table
 
 
-def _read_parquet(path: Path, settings: DataSettings) -> Table:
-    from pyarrow import parquet
-
-    with parquet.ParquetFile(path) as file:
-        check_table_size(file.metadata.num_rows, file.metadata.num_columns, settings)
-        stored = file.read()
-    if not stored.num_rows:
-        raise EmptyTableError("there is no row of data")
-    about = stored.schema.pandas_metadata or {}
-    index = [name for name in about.get("index_columns", []) if name in stored.column_names]
-    pairs = sorted(zip(stored.column_names, stored.columns, strict=True), key=lambda pair: pair[0] not in index)
-    pairs = [
-        ("" if name.startswith("__index_level_") else name.strip(), _decoded(column))
-        for name, column in pairs
-        if not pa.types.is_nested(column.type)
-    ]
-    span = next(iter(about.get("index_columns", [])), None)
-    if isinstance(span, dict) and (span["name"] or all(pa.types.is_floating(column.type) for _, column in pairs)):
-        # pandas stores an index that counts up as its two ends.
-        counted = span["start"] + span["step"] * np.arange(stored.num_rows)
-        pairs.insert(0, (str(span["name"] or ""), pa.chunked_array([counted])))
-    labels = [name for name, _ in pairs]
-    header = [labels]
-    if len(levels := about.get("column_indexes", [])) > 1:
-        corner = tuple(str(level["name"] or "") for level in levels)
-        parts = [ast.literal_eval(name) if name.startswith("(") else corner for name in labels]
-        header = [list(map(str, row)) for row in zip(*parts, strict=True)]
-    return Table(labels, [column for _, column in pairs], np.arange(1, stored.num_rows + 1), header)
+def _one_column(contents: list[Grid | Table]) -> Table | None:
+    """A plain list, such as one of tickers, under its first line."""
+    if len(contents) != 1 or not isinstance(grid := contents[0], Grid) or grid.cells.num_columns != 1:
+        return None
+    cells = as_text(grid.cells.column(0))
+    rows = np.flatnonzero(matches(cells, "."))
+    return Table([cells[int(rows[0])].as_py()], [cells.take(rows[1:])], rows[1:] + 1) if len(rows) > 1 else None
 
 
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    return column if is_numeric(column) or pa.types.is_temporal(column.type) else column.cast(pa.string())
-
-
-def _read_sheets(path: Path, settings: DataSettings) -> list[Grid]:
-    from python_calamine import CalamineWorkbook
-
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        _check_sheet_sizes(path, settings)
-    grids, has_merges = [], path.suffix.lower() in (".xlsx", ".xlsm", ".xls")
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-            check_table_size(sheet.height, sheet.width, settings)
-            if sheet.height:
-                rows = [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-                for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else []:
-                    for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else []:
-                        row[left] = rows[top][left]  # a date merged down its stocks' rows
-                grids.append(Grid(text_table(rows, len(rows[0])), np.full(len(rows), len(rows[0])), name))
-    return grids
-
-
-def _check_sheet_sizes(path: Path, settings: DataSettings) -> None:
-    """calamine allocates a sheet's whole rectangle, so its stated size is checked first."""
-    from openpyxl.reader.excel import ExcelReader
-
-    with path.open("rb") as file:
-        reader = ExcelReader(file, read_only=True)
-        check_bytes(sum(member.file_size for member in reader.archive.infolist()), settings)
-        reader.read_manifest()
-        reader.read_workbook()
-        reader.read_worksheets()
-        for sheet in reader.wb.worksheets:
-            check_table_size(sheet.max_row or 0, sheet.max_column or 0, settings)
-
-
-def _cell_text(cell: object) -> str:
-    """A cell as text. A stored fraction gets an exponent, so that its point is never taken to group thousands."""
-    if isinstance(cell, float):
-        if cell.is_integer():
-            return str(int(cell))
-        return repr(cell) if "e" in repr(cell) else f"{cell!r}e0"
-    if isinstance(cell, datetime.datetime):
-        return str((cell + datetime.timedelta(milliseconds=500)).replace(microsecond=0))
-    return str(cell).upper() if isinstance(cell, bool) else str(cell)
-
-
-def _safe_numbers(column: pa.ChunkedArray, parser: NumberParser, name: str, table: Table) -> np.ndarray | None:
+def _safe_numbers(column: pa.ChunkedArray, parser: NumberParser, place: Callable[[int], str]) -> np.ndarray | None:
     """The column as integers or floats; None if that would lose a word, a leading zero or the digits of a long code."""
-    if pa.types.is_integer(column.type) and not column.null_count:
-        return column.to_numpy()
+    if is_numeric(column) and not pa.types.is_decimal(column.type):
+        return np.require(column.to_numpy(), requirements="W")
     try:
-        values = parser.parse(column, cell_place(name, table.rows))
+        values = parser.parse(column, place)
     except NotNumberError:
         return None
     if is_numeric(column) or (values > np.floor(values)).any():
-        return values
+        return np.require(values, requirements="W")
     if matches(column, r"^\s*(0\d+|\d{16,})\s*$").any():
         return None
-    return values.astype(np.int64) if (np.abs(values) < 2**53).all() else values
+    return values.astype(np.int64) if (np.abs(values) < 2**53).all() else values.copy()
 
 
 def _labels(column: pa.ChunkedArray) -> pd.Series:

@@ -61,11 +61,6 @@ def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, Sti
         offset = start + length
 
 
-def is_total(label: str) -> bool:
-    """Whether a row with this label may sum up the rows above it."""
-    return names.plain(label) in _TOTALS
-
-
 def _rows(cells: pa.Table, rows: list[int] | np.ndarray, columns: list[int] | range) -> list[list[str]]:
     """A few neighbouring rows as stripped text."""
     if not len(rows):
@@ -229,7 +224,7 @@ def _can_be_header(row: list[str], shape: _Shape) -> bool:
 def _is_footer(row: list[str], shape: _Shape) -> bool:
     """A row of totals, or one of words alone. `SUM` in capitals may be a ticker, unless it stands in for a date."""
     label = next((cell for cell in row if cell), "")
-    if is_total(label):
+    if names.plain(label) in _TOTALS:
         return not label.isupper() or "date" in shape.kinds or shape.kinds[0] == "number"
     is_typed = bool({"date", "number"} & set(shape.kinds))
     return is_typed and all(cell_kind(cell) == "word" for cell in row if cell) and _filled(row) < len(row)

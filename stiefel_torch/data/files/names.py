@@ -1,51 +1,107 @@
-"""What vendors call their columns. Each list runs from the most to the least preferred."""
+"""What vendors call their columns, as `plain` spells it. Each list runs from the most to the least preferred.
+
+English names come first, with those of CRSP, Compustat, Bloomberg, Tushare, Wind and India's exchanges. Those in
+other languages follow Yahoo, Investing.com, Stooq and the Chinese and Korean data packages.
+"""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
-DATE = (
-    "date", "datetime", "tradedate", "tradingdate", "tradingday", "datadate", "pricedate", "dlycaldt", "caldt",
-    "timestamp", "dates", "datum", "fecha", "day", "days", "dayid", "week", "month", "year", "period", "time",
-)  # fmt: skip
-STOCK = (
-    "permno", "ticker", "symbol", "stocksid", "stockid", "stock", "tic", "ric", "asset", "assetid", "instrument",
-    "security", "securityid", "tscode", "stockcode", "code", "isin", "sedol", "cusip", "gvkey", "tickers", "symbols",
-    "stocks", "sid", "id", "name", "company",
-)  # fmt: skip
-_ADJUSTED = (
-    "adjclose", "adjustedclose", "closeadj", "closeadjusted", "adjcloseprice", "adjustedcloseprice",
-    "adjustedclosingprice", "adjprice", "adjustedprice", "adjusted",
-)  # fmt: skip
-LOG_RETURN = ("logreturn", "logreturns", "logret")
-RETURN = (
-    "totalreturn", "return", "returns", "ret", "dlyret", "dailyreturn", "dailyreturns", "weeklyreturn",
-    "monthlyreturn", "simplereturn", "pctchange", *LOG_RETURN,
-)  # fmt: skip
-_CLOSE = (
-    "close", "closeprice", "closingprice", "closing", "closelast", "pxlast", "prccd", "dlyprc", "prc", "settle",
-    "schlusskurs", "schluss", "price", "prices", "lastprice", "last", "nav",
-)  # fmt: skip
-PRICE = _ADJUSTED + _CLOSE
-VALUE = _ADJUSTED + RETURN + _CLOSE
-FIELD = frozenset(VALUE) | {
-    "open", "high", "low", "volume", "vol", "bid", "ask", "openprice", "openingprice", "highprice", "lowprice",
-    "averageprice", "totalvolume", "turnover", "trades", "change", "dividends", "dividend", "stocksplits",
-    "capitalgains", "adjopen", "adjhigh", "adjlow", "adjvolume", "openint", "vwap", "prevclose", "value",
-}  # fmt: skip
-KNOWN = FIELD | {*DATE, *STOCK}
 
-
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def plain(name: str) -> str:
-    """A name without letter case, punctuation or a unit in brackets: `Adj. Close (USD)` gives `adjclose`."""
-    return re.sub(r"(?<=\S)\s*\((?!adj).*\)|[\W_]", "", name.casefold())
+    """A name without letter case, accents, punctuation or a unit in brackets: `Adj. Close (USD)` gives `adjclose`."""
+    folded = unicodedata.normalize("NFKD", name).casefold().replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")
+    return re.sub(r"(?<=\S)\s*\((?!adj).*\)|[\W_]", "", folded)
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(map(plain, text.split()))
+
+
+DATE = _words("""
+    date datetime tradedate tradingdate tradingday datadate pricedate dlycaldt mthcaldt caldt tradedt traddt trddt
+    dtyyyymmdd timestamp opentime dates datum fecha data tarih дата 日期 交易日期 日付 날짜 일자
+    day days dayid week month year period time
+""")
+STOCK = _words("""
+    permno ticker symbol stocksid stockid stock tic ric asset assetid instrument security securityid tscode stockcode
+    sinfowindcode stkcd tckrsymb sccode secid 股票代码 证券代码 代码 證券代號 コード 종목코드 티커
+    code isin sedol cusip gvkey tickers symbols stocks sid id name company
+""")
+ADJUSTED = _words("""
+    adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjustedclosingprice adjprice
+    adjustedprice adjusted adjprc adjustmentclose sdqadjclose closehfq closeqfq totreturnindexgrossdvds totalreturnindex
+    调整后收盘价 調整後終値
+""")
+LOG_RETURN = _words("logreturn logreturns logret")
+ADJUSTED_RETURN = _words("totalreturn ret retx dlyret mthret dretwd")
+RETURN = _words("""
+    totalreturn return returns ret dlyret mthret dretwd dailyreturn dailyreturns weeklyreturn monthlyreturn simplereturn
+    pctchange retx logreturn logreturns logret
+""")
+CLOSE = _words("""
+    close closeprice closingprice closing closelast pxlast priceclose prccd prccm dlyprc mthprc prc dlyclose clsprc
+    clspric sdqclose settle schlusskurs schluss clôture cierre fechamento chiusura slotkoers zamknięcie kapanis закрытие
+    收盘 收盘价 收盤價 終値 종가 price prices lastprice last dernier último zuletzt kurs цена nav
+""")
+OPEN = _words("""
+    open openprice openingprice pxopen priceopen prcod openprc dlyopen opnprc opnpric sdqopen eröffnung eröffnungskurs
+    erster ouverture ouv apertura abertura otwarcie acilis открытие откр 开盘 开盘价 開盤價 始値 시가
+""")
+HIGH = _words("""
+    high highprice pxhigh pricehigh prchd askhi dlyhigh hiprc hghpric sdqhigh hoch tageshoch plushaut máximo máxima
+    massimo najwyższy yüksek максимум макс 最高 最高价 最高價 高値 고가
+""")
+LOW = _words("""
+    low lowprice pxlow pricelow prcld bidlo dlylow loprc lwpric sdqlow tief tagestief plusbas mínimo mínima
+    najniższy düşük минимум мин 最低 最低价 最低價 安値 저가
+""")
+VOLUME = _words("""
+    volume vol totalvolume pxvolume cshtrd dlyvol tottrdqty ttltrdqnty ttltradgvol totaltradedquantity noofshrs
+    dnshrtrd sdqvolume volumen stücke wolumen hacim объём 成交量 成交股數 出来高 거래량
+""")
+BARS = {"open": OPEN, "high": HIGH, "low": LOW, "close": CLOSE, "volume": VOLUME}
+ADJUSTED_BARS = {
+    field: _words(f"adj{field} adjusted{field} {field}adj adjustment{field} sdqadj{field} {field}hfq {field}qfq")
+    for field in ("open", "high", "low", "volume")
+}
+
+# Adjustment factors, each with the power by which it usually multiplies a price: 0 where prices come adjusted.
+FACTORS = {
+    **dict.fromkeys(_words("adjfactor sdqadjfactor 复权因子 splitfactor splitratio splitcoefficient"), 1),
+    **dict.fromkeys(_words("adjustmentfactor cfacpr dlycumfacpr mthcumfacpr ajexdi ajexm"), -1),
+    **dict.fromkeys(_words("stocksplits splits split factor"), 0),
+}
+DIVIDEND_FACTORS = {"trfd": 1}
+# Columns that state the day's move: the previous close as the exchange adjusts it, or the change from that close.
+MOVE = _words("""
+    preclose prevclose previousclose sdqpreclose prvsclsgpric 前收盘 前收盘价 昨收 昨收价
+    pctchg sdqpctchange 涨跌幅 등락률 changepercent percentchange changepct pchange change chg 涨跌额
+""")
+
+PRICE = ADJUSTED + CLOSE
+VALUE = ADJUSTED + RETURN + CLOSE
+FIELD = frozenset(VALUE + MOVE).union(
+    *BARS.values(),
+    *ADJUSTED_BARS.values(),
+    FACTORS,
+    _words("bid ask averageprice turnover amount trades dividends dividend capitalgains openint vwap value 成交额"),
+)
+KNOWN = FIELD | {*DATE, *STOCK}
 
 
 def best(names: Sequence[str], wanted: Sequence[str]) -> int | None:
     """The position in `names` of the most preferred of `wanted`."""
     found = [plain(name) for name in names]
     return next((found.index(name) for name in wanted if name in found), None)
+
+
+def spelt(names: Sequence[str], name: str) -> int | None:
+    """The position in `names` of a name that a user typed, exactly or nearly so."""
+    return names.index(name) if name in names else best(names, [plain(name)])
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

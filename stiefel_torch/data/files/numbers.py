@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands marks, percent and currency signs, and "missing"."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,11 +12,16 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.cells import is_numeric, matches, to_arrow
 from stiefel_torch.errors import StiefelError
 
-MISSING = (
+_MISSING = (
     "", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "...", "?", "na", "n/a", "n.a.", "n.a", "n/d", "nd",
-    "nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a", "#na", "#n/a n/a", "#value!",
-    "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#nv",
+    "nan", "-nan", "nat", "<na>", "null", "none", "nil", "missing", "\\n", "#n/a", "#na", "#nv", "@na",
 )  # fmt: skip
+# Errors of spreadsheets in any language (#DIV/0!, #WERT!), and of the add-ins of Bloomberg, LSEG and Capital IQ.
+_ERROR = (
+    r"^(#n/[a-z]\b.*|#\S+[!?]|#error.*|#getting_data|#invalid .*|\$\$er:.*|err:\d+|\(invalid .*\)"
+    r"|unable to (collect|resolve) .*|(retrieving|loading|requesting data)\.\.\.)$"
+)
+_MULTIPLES = {"k": "e3", "m": "e6", "b": "e9"}
 
 _DECORATION = r"[\s\p{Sc}%'\x{2019}]"
 _EXPONENT = r"(e[+-]?\d+)?"
@@ -36,13 +42,16 @@ class NumberParser:
     """Reads columns of one file, which share a decimal mark. `saw_percent` tells whether a % sign was divided out."""
 
     def __init__(self, columns: Sequence[pa.ChunkedArray], settings: DataSettings) -> None:
-        self._missing = pa.array([*MISSING, *(word.strip().lower() for word in settings.missing)])
+        self._missing = pa.array([*_MISSING, *(word.strip().lower() for word in settings.missing)])
         self._has_own_missing = bool(settings.missing)
         self._decimal = settings.decimal if settings.decimal != "auto" else _find_decimal(columns)
         self.saw_percent = False
 
-    def parse(self, column: pa.ChunkedArray, place: Callable[[int], str]) -> np.ndarray:
-        """`column` as float64 with NaN for missing. `place(i)` says where cell i is, for a message."""
+    def parse(self, column: pa.ChunkedArray, place: Callable[[int], str], *, multiples: bool = False) -> np.ndarray:
+        """`column` as float64 with NaN for missing. `place(i)` says where cell i is, for a message.
+
+        With `multiples`, as for a volume, `1.2K`, `1.2M` and `1.2B` are numbers too.
+        """
         if is_numeric(column):
             return _floats(column)
         column = column.cast(pa.string())
@@ -55,7 +64,9 @@ class NumberParser:
             return values
 
         percent = matches(cells, "%")
-        cells = _undecorated(cells)
+        cells = _undecorated(pc.if_else(matches(cells, _ERROR), None, cells))
+        for letter, exponent in _MULTIPLES.items() if multiples else ():
+            cells = pc.replace_substring_regex(cells, f"{letter}$", exponent)
         cells = pc.if_else(pc.is_in(cells, self._missing), None, cells)
         wrong = ~matches(cells, _GRAMMAR[self._decimal], empty=True)
         if wrong.any():
@@ -90,8 +101,9 @@ def cell_place(name: str, rows: Sequence[int] | np.ndarray, word: str = "row") -
     return lambda position: f"{word} {rows[position]}, column {name!r}"
 
 
-def _is_coded(column: pa.ChunkedArray) -> bool:
-    return pa.types.is_dictionary(column.type)
+def is_missing(cell: str) -> bool:
+    """Whether a stripped cell is a usual way to write that there is no value."""
+    return cell.lower() in _MISSING or bool(re.match(_ERROR, cell.lower()))
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:
@@ -120,8 +132,6 @@ def _undecorated(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def _find_decimal(columns: Sequence[pa.ChunkedArray]) -> str:
     """The decimal mark, from the first column with a number that can be read in only one way."""
     texts = [column for column in columns if not is_numeric(column) and not pa.types.is_temporal(column.type)]
-    if any(column.type == pa.float64() for column in columns) and all(map(_is_coded, texts)):
-        return "point"  # as the shortcut for clean files has found
     doubtful, has_whole = None, False
     for column in [*(text[:_SAMPLE] for text in texts[:20]), *texts]:
         cells = _undecorated(pc.unique(column).cast(pa.string()))

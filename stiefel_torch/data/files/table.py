@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -10,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from stiefel_torch.data.files import names
-from stiefel_torch.data.files.cells import as_text, is_numeric
+from stiefel_torch.data.files.cells import as_codes, is_numeric
 from stiefel_torch.data.files.dates import DATE_PATTERN
-from stiefel_torch.data.files.numbers import MISSING
+from stiefel_torch.data.files.numbers import cell_place, is_missing
 from stiefel_torch.errors import StiefelError
 
 Kind = Literal["date", "number", "word", "missing"]
@@ -45,14 +46,14 @@ class Table:
 
     names: list[str]
     columns: list[pa.ChunkedArray]
-    rows: np.ndarray | range
+    rows: np.ndarray
     header: list[list[str]] = field(default_factory=list)
     title: str = ""
     notes: int = 0
 
     def find(self, name: str, setting: str) -> int:
         """The position of the column that `data.<setting>` names, spelt exactly or nearly so."""
-        position = self.names.index(name) if name in self.names else names.best(self.names, [names.plain(name)])
+        position = names.spelt(self.names, name)
         if position is None:
             raise StiefelError(f"data.{setting} cannot be {name!r}: the columns are {names.listing(self.names)}")
         return position
@@ -63,6 +64,28 @@ class Table:
             self._kinds[position] = _column_kind(self.columns[position])
         return self._kinds[position]
 
+    def first_kind(self, position: int) -> Kind:
+        """What a column's first filled cell looks like: a quick look, for each of thousands of columns."""
+        column = self.columns[position]
+        if is_numeric(column):
+            return "number"
+        first = column[0] if column[0].is_valid else next(iter(column.drop_null()), "")
+        return cell_kind(str(first).strip())
+
+    def codes(self, position: int) -> pa.ChunkedArray:
+        """A column of labels as `as_codes` gives it, worked out once."""
+        if position not in self._codes:
+            self._codes[position] = as_codes(self.columns[position])
+        return self._codes[position]
+
+    def place(self, position: int) -> Callable[[int], str]:
+        """Words for where each cell of a column is."""
+        return cell_place(self.names[position], self.rows)
+
+    @cached_property
+    def _codes(self) -> dict[int, pa.ChunkedArray]:
+        return {}
+
     @cached_property
     def _kinds(self) -> dict[int, Kind]:
         return {}
@@ -70,7 +93,7 @@ class Table:
 
 def cell_kind(cell: str) -> Kind:
     """What a stripped cell looks like. This only sorts rows and columns; the parsers decide what a cell means."""
-    if cell.lower() in MISSING:
+    if is_missing(cell):
         return "missing"
     if _DATE.match(cell):
         return "date"
@@ -83,16 +106,9 @@ def usual_kind(cells: list[str]) -> Kind:
     return kinds.most_common(1)[0][0] if kinds else "missing"
 
 
-def text_table(rows: list[list[str]], width: int) -> pa.Table:
-    """Rows of any length as `width` columns of text."""
-    padded = pa.array([cell or None for row in rows for cell in row + [""] * (width - len(row))], pa.string())
-    by_column = padded.take(np.arange(len(padded)).reshape(len(rows), width).T.ravel())
-    return pa.table({f"f{column}": by_column.slice(column * len(rows), len(rows)) for column in range(width)})
-
-
 def _column_kind(column: pa.ChunkedArray) -> Kind:
     if is_numeric(column):
         return "number"
     cells = column.drop_null() if column.null_count else column
     spread = np.linspace(0, len(cells) - 1, min(len(cells), _SAMPLE)).astype(int)
-    return usual_kind(as_text(cells.take(spread)).to_pylist())
+    return usual_kind([str(cells[at]).strip() for at in spread.tolist()])

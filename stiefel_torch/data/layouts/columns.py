@@ -1,7 +1,11 @@
-"""Which of a table's columns holds the dates, the tickers and the values."""
+"""Which of a table's columns holds the dates, and which the tickers."""
+
+import re
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
@@ -10,7 +14,9 @@ from stiefel_torch.data.files.dates import DATE_PATTERN, LABEL_PATTERN
 from stiefel_torch.data.files.table import Table
 from stiefel_torch.errors import StiefelError
 
-_OUTER_COLUMNS = 16
+COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
+ROW_NUMBERS = ("", "index", "unnamed0", "level0", "row")
+_OUTER_COLUMNS = 16  # dates and tickers stand near an edge, so a wide table's inner columns are not searched
 
 
 def date_column(table: Table, settings: DataSettings) -> int | None:
@@ -27,7 +33,30 @@ def date_column(table: Table, settings: DataSettings) -> int | None:
     # DAY and TIME are tickers too, but a stock's column has fractions and does not come first.
     named = [position for position in outer if names.plain(table.names[position]) in names.DATE]
     named = [at for at in named if at == 0 or not table.names[at].isupper() or holds_labels(table.columns[at])]
-    return _best(table, named, names.DATE)
+    if named:
+        return _best(table, named, names.DATE)
+    compact = [at for at in outer if matches(as_text(table.columns[at][:1000]), COMPACT_DATE).all()]
+    is_header_dated = 2 * len(day_positions(table.names, settings)) >= len(table.names) - 1
+    return compact[0] if len(compact) == 1 and not is_header_dated else None
+
+
+def dates_by_stock(table: Table, settings: DataSettings) -> list[int]:
+    """The columns of dates, if stocks stand side by side with dates of their own; otherwise none."""
+    if settings.date_column or settings.stock_column or settings.layout not in ("auto", "dates_down"):
+        return []
+    stems = [re.sub(r"\d+$", "", names.plain(name)) for name in table.names]
+    dates = [at for at, stem in enumerate(stems) if stem in ("date", "dates") or table.first_kind(at) == "date"]
+    if len(dates) < 2:
+        return []
+    edges = [*dates, len(stems)] if dates[0] <= (stems[0] in ROW_NUMBERS) else [-1, *dates]
+    blocks = [range(left + 1, right) for left, right in pairwise(edges)]
+    if not all(blocks) or (edges[0] < 0 and dates[-1] < len(stems) - 1):
+        return []
+    if any(table.kind(at) == "word" for block in blocks for at in block):
+        return []
+    # In `Date,Close,Ex-date,Dividend` the blocks are not stocks, since they name different fields.
+    labels = [[stems[at] for at in block] for block in blocks]
+    return [] if any(map(are_fields, labels)) and any(each != labels[0] for each in labels) else dates
 
 
 def time_column(table: Table, date: int) -> int | None:
@@ -46,18 +75,19 @@ def stock_column(table: Table, date: int, settings: DataSettings) -> int | None:
         return table.find(settings.stock_column, "stock_column")
     if settings.layout == "dates_down":
         return None
-    others = [position for position in _outer(table) if position not in (date, time_column(table, date))]
+    time = time_column(table, date)
+    others = [position for position in _outer(table) if position not in (date, time)]
     named = [position for position in others if names.plain(table.names[position]) in names.STOCK]
     words = [position for position in others if table.kind(position) == "word"]
     if not (named or words or settings.layout == "long"):
         return None
     dates = table.columns[date]
-    repeats = time_column(table, date) is None and _distinct(dates) <= 0.75 * len(dates)
+    repeats = time is None and _distinct(table, date) <= 0.75 * len(dates)
     has_values = names.best(table.names, names.VALUE) is not None or len(table.names) == 3
     is_long = repeats or settings.layout == "long"
     named = [at for at in named if is_long or (has_values and at in words)]
     # A column called `id` may number the rows.
-    named = [at for at in named if not is_long or _distinct(table.columns[at]) < len(dates)] or named
+    named = [at for at in named if not is_long or _distinct(table, at) < len(dates)] or named
     if named:
         return _best(table, named, names.STOCK)
     if is_long and len(words) == 1:
@@ -65,23 +95,6 @@ def stock_column(table: Table, date: int, settings: DataSettings) -> int | None:
     if is_long:
         raise StiefelError(f"which of {names.listing(table.names)} holds the tickers? Set data.stock_column")
     return None
-
-
-def value_name(fields: list[str], settings: DataSettings) -> str:
-    """The field to read: the one asked for, the best known one, or the only one."""
-    if settings.column is not None:
-        position = fields.index(settings.column) if settings.column in fields else None
-        position = names.best(fields, [names.plain(settings.column)]) if position is None else position
-        if position is None:
-            raise StiefelError(f"data.column cannot be {settings.column!r}: the columns are {names.listing(fields)}")
-        return fields[position]
-    asked = () if settings.values == "auto" else names.PRICE if settings.values == "prices" else names.RETURN
-    position = names.best(fields, asked + names.VALUE)
-    if position is not None:
-        return fields[position]
-    if len(fields) == 1 and names.plain(fields[0]) not in ("volume", "vol", "totalvolume", "turnover"):
-        return fields[0]
-    raise StiefelError(f"which of {names.listing(fields)} holds the prices or returns? Set data.column")
 
 
 def are_fields(labels: list[str]) -> bool:
@@ -108,8 +121,36 @@ def holds_labels(column: pa.ChunkedArray) -> bool:
     return bool(matches(as_text(column[:1000]), LABEL_PATTERN).mean() > 0.9)
 
 
-def _distinct(column: pa.ChunkedArray) -> int:
-    return len(as_codes(column).chunk(0).dictionary)
+def other_columns(table: Table, date: int) -> list[int]:
+    """All columns but the dates, the times and a leading count of rows."""
+    skipped = {date, time_column(table, date)}
+    if names.plain(table.names[0]) in ROW_NUMBERS and holds_labels(table.columns[0]):
+        skipped.add(0)
+    return [position for position in range(len(table.names)) if position not in skipped]
+
+
+def date_cells(table: Table, date: int) -> pa.ChunkedArray:
+    """Each row's date as text, joined with its time if that has a column of its own."""
+    cells = filled(table, date, "date")
+    if (time := time_column(table, date)) is None:
+        return cells
+    days = pc.replace_substring_regex(as_text(cells), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
+    days = pc.replace_substring_regex(days, r"[ T]00:00:00[.0]*$", "")
+    times = pc.replace_substring_regex(as_text(table.columns[time]), r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3")
+    return as_codes(pc.binary_join_element_wise(days, times, " "))
+
+
+def filled(table: Table, position: int, what: str) -> pa.ChunkedArray:
+    """A column of labels, of which each row must have one."""
+    cells = table.codes(position)
+    if "" in cells.chunk(0).dictionary.to_pylist():
+        row = pc.index(as_text(cells), "").as_py()
+        raise StiefelError(f"row {table.rows[row]} has no {what}; fill it in, or remove the row")
+    return cells
+
+
+def _distinct(table: Table, position: int) -> int:
+    return len(table.codes(position).chunk(0).dictionary)
 
 
 def _outer(table: Table) -> list[int]:

@@ -1,65 +1,151 @@
-"""A folder with one file for each ticker."""
+"""A folder with one file for each ticker, or with several long tables."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.files import formats as files
-from stiefel_torch.data.files.dates import encode_dates
+from stiefel_torch.data.files import formats
+from stiefel_torch.data.files.cells import join_columns, matches
+from stiefel_torch.data.files.dates import DATE_PATTERN
 from stiefel_torch.data.files.limits import check_table_size
-from stiefel_torch.data.files.table import EmptyTableError
+from stiefel_torch.data.files.rows import selected_rows, take_rows
+from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
 from stiefel_torch.data.layouts import columns
-from stiefel_torch.data.layouts.arrange import Records, find_records
-from stiefel_torch.data.layouts.quotes import Quotes, Reading, from_records
+from stiefel_torch.data.layouts.long import Records, place_records, read_records
+from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.series import find_series
 from stiefel_torch.errors import StiefelError
 
-_FORMATS = files.TEXT + files.PARQUET + files.EXCEL
+_FORMATS = formats.TEXT + formats.PARQUET + formats.EXCEL
+_BATCH_FILES = 250  # enough to share the cost of finding the columns; their text is held together
+_DATED = rf"{DATE_PATTERN}|^\d+$"
+
+Contents = dict[Path, list[Grid | Table]]
 
 
 def ticker_of(path: Path) -> str:
     """A file's name without its format: `BRK.B.csv.gz` gives `BRK.B`."""
-    for suffixes in (files.COMPRESSED, _FORMATS):
+    for suffixes in (formats.COMPRESSED, _FORMATS):
         if path.suffix.lower() in suffixes:
             path = path.with_suffix("")
     return path.name.encode(errors="replace").decode()
 
 
 def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
-    """The numbers of every data file in `folder`. Dates are parsed together, so one file can settle their order."""
-    with files.naming(folder):
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$", "_")))
+    """The numbers of every data file in `folder`, by role."""
+    with formats.naming(folder):
+        found = sorted(path for path in folder.iterdir() if not path.name.startswith(formats.HIDDEN))
+    paths = [path for path in found if path.suffix.lower() in _FORMATS + formats.COMPRESSED and not path.is_dir()]
+    reading.set_aside["files or folders of other kinds"] += len(found) - len(paths)
     parts: list[Records] = []
-    rows = 0
+    for first in range(0, len(paths), _BATCH_FILES):
+        for files in _alike(paths[first : first + _BATCH_FILES], reading, settings):
+            parts += _read_files(files, reading, settings)
+        check_table_size(sum(len(part.dates) for part in parts), 3, settings)
+    with formats.naming(folder):
+        if not parts:
+            chosen = " and a row that data.where selects" if settings.where else ""
+            raise StiefelError(f"the folder has no CSV, Parquet or Excel file with a table in it{chosen}")
+        reading.layout = "folder"
+        return place_records(parts, reading, settings)
+
+
+def _alike(paths: list[Path], reading: Reading, settings: DataSettings) -> Iterator[Contents]:
+    """The files' contents, in groups that begin with the same row."""
+    groups: dict[object, Contents] = defaultdict(dict)
     for path in paths:
-        if path.is_dir() or path.suffix.lower() not in _FORMATS + files.COMPRESSED:
-            reading.set_aside["files or folders of other kinds"] += 1
-            continue
         try:
-            with files.naming(path):
-                parts.append(_read_file(path, reading, settings))
-                rows += len(parts[-1].values)
-                check_table_size(rows, 3, settings)
+            with formats.naming(path):
+                contents = formats.load_cells(path, settings)
         except EmptyTableError:
             reading.set_aside["files without a table"] += 1
-    with files.naming(folder):
-        if not parts:
-            raise StiefelError("the folder has no CSV, Parquet or Excel file with a table in it")
-        reading.layout = "folder"
-        dates = pa.chunked_array([chunk for part in parts for chunk in part.dates.chunks])
-        stocks = pa.chunked_array([chunk for part in parts for chunk in part.stocks.chunks])
-        values = np.concatenate([part.values for part in parts])
-        return from_records(values, encode_dates(dates, parts[0].date_name, settings), stocks, reading, settings)
+            continue
+        groups[_first_row(contents[0]) if len(contents) == 1 else path][path] = contents
+    yield from groups.values()
 
 
-def _read_file(path: Path, reading: Reading, settings: DataSettings) -> Records:
-    table = files.load_table(path, settings)
-    reading.set_aside["rows of notes or totals"] += table.notes
+def _first_row(content: Grid | Table) -> tuple[object, ...]:
+    if isinstance(content, Table):
+        return *content.names, *(column.type for column in content.columns)
+    return tuple(column[0].as_py() or "" for column in content.cells.columns)
+
+
+def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> list[Records]:
+    """Files are read as one table where they can be, since finding the columns costs more than parsing a file.
+
+    A group that cannot is halved, down to the single file that has a footer, say, or a fault to be named.
+    """
+    paths = list(files)
+    if len(paths) > 1:
+        try:
+            if joined := _joined(files, settings):
+                return [_records(*joined, paths, reading, settings)]
+        except StiefelError:
+            pass
+        halves = paths[: len(paths) // 2], paths[len(paths) // 2 :]
+        return [part for half in halves for part in _read_files({at: files[at] for at in half}, reading, settings)]
+    try:
+        with formats.naming(paths[0]):
+            table = formats.only_table(files[paths[0]], settings)
+            reading.set_aside["rows of notes or totals"] += table.notes
+            return [_records(table, np.zeros(len(table.rows), np.int32), paths, reading, settings)]
+    except EmptyTableError:
+        reading.set_aside["files without a table"] += 1
+        return []
+
+
+def _joined(files: Contents, settings: DataSettings) -> tuple[Table, np.ndarray] | None:
+    """All the files' rows under the first file's header, and each row's file; None unless that is all they hold."""
+    grids = [content for (content,) in files.values() if isinstance(content, Grid)]
+    first = formats.only_table(next(iter(files.values())), settings)
+    date = _date_column(first, settings)
+    if grids:
+        start = int(first.rows[0]) - 1
+        is_even = all((grid.widths == len(first.names)).all() for grid in grids)
+        if not is_even or [str(cell).strip() for cell in _first_row(grids[0])[1:]] != first.names[1:]:
+            return None
+        if matches(pa.concat_tables(grid.cells.slice(0, start) for grid in grids).column(date), _DATED).any():
+            return None
+        bodies = [grid.cells.slice(start).columns for grid in grids]
+    else:
+        bodies = [content.columns for (content,) in files.values() if isinstance(content, Table)]
+    owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body[0]) for body in bodies])
+    table = replace(first, columns=list(map(join_columns, zip(*bodies, strict=True))), rows=np.arange(len(owners)))
+    if not all(len(body[0]) for body in bodies) or (
+        grids and not matches(table.codes(date).chunk(0).dictionary, _DATED).all()
+    ):
+        return None
+    return table, owners
+
+
+def _date_column(table: Table, settings: DataSettings) -> int:
     date = columns.date_column(table, settings)
     if date is None and not columns.holds_labels(table.columns[0]):
         raise StiefelError("found no dates; move the file out of the folder, or set data.date_column")
-    records = find_records(table, date or 0, ticker_of(path), reading, settings, in_folder=True)
-    if records is None:
-        raise StiefelError("a file in a folder must hold one stock, or a column of tickers")
-    return records
+    return date or 0
+
+
+def _records(table: Table, owners: np.ndarray, paths: list[Path], reading: Reading, settings: DataSettings) -> Records:
+    """The rows of a table. `owners` gives each row's file among `paths`, which names its stock if no column does."""
+    date = _date_column(table, settings)
+    if series := find_series(table, columns.other_columns(table, date), settings):
+        if len({stock for _, stock in series.values()}) > 1:
+            raise StiefelError("a file in a folder must hold one stock, or a column of tickers")
+        table = replace(table, names=[series[at][0] if at in series else name for at, name in enumerate(table.names)])
+    is_own = owners == 0
+    first = table if is_own.all() else take_rows(table, is_own)
+    stock = columns.stock_column(first, date, settings)  # in one file, dates repeat only if it is long
+    if settings.where:
+        keep = selected_rows(table, settings)
+        table, owners = take_rows(table, keep), owners[keep]
+    if stock is not None:
+        return read_records(table, date, stock, reading, settings)
+    owners, used = pd.factorize(owners)  # `data.where` may leave a file no row
+    tickers = pa.DictionaryArray.from_arrays(owners.astype(np.int32), [ticker_of(paths[at]) for at in used])
+    return read_records(table, date, pa.chunked_array([tickers]), reading, settings)

@@ -1,0 +1,131 @@
+"""From the fields as a file writes them to prices that allow for splits and dividends, by the file's own account.
+
+A *step* is the ratio by which a day's price move must be multiplied: 2 on the day of a 2-for-1 split, and otherwise 1.
+Steps accumulate forwards, so the first price stays as written and no adjustment reaches an earlier row.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.files import names
+from stiefel_torch.data.layouts.fields import DIVIDEND_FACTOR, FACTOR, MOVE, RAW_CLOSE
+from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.errors import StiefelError
+
+_ROUNDING = 1e-4  # twice the rounding error of a percentage with two decimals
+_DECISIVE_MOVES = 8  # in median moves, about five standard deviations: steps this large cannot be mistaken for noise
+_MOST_STEPS = 0.4  # the share of rows with a step; quarterly dividends put one in a third of monthly rows
+
+
+def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
+    """`raw`, whose fields are keyed by role, with all prices adjusted alike and the fields that were asked for.
+
+    Volume is divided by what multiplies the prices, so that price times volume is still the value traded.
+    """
+    fields, values = dict(raw.fields), raw.values
+    kinds = {names.plain(column) for column in reading.columns}
+    is_adjusted = bool(kinds) and kinds <= {*names.ADJUSTED, *names.ADJUSTED_RETURN}
+    are_prices = settings.values in ("auto", "prices") and not kinds & set(names.RETURN)
+    close, scale = values if are_prices else None, None
+
+    with np.errstate(all="ignore"):
+        if RAW_CLOSE in fields and are_prices:
+            scale = values / fields[RAW_CLOSE]
+            # Only files of a folder that have no adjusted close lack the raw one throughout.
+            scale[:, np.isnan(fields[RAW_CLOSE]).all(axis=0)] = 1
+        elif RAW_CLOSE in fields:
+            scale = _accumulated(_stated_steps(fields[RAW_CLOSE], values))
+            close = fields[RAW_CLOSE] if scale is None else fields[RAW_CLOSE] * scale
+        elif are_prices:
+            steps = _factor_steps(values, fields.get(FACTOR), names.FACTORS.get(names.plain(reading.factor), 0))
+            # A column that is called just `factor` may be anything.
+            is_adjusted |= steps is not None and names.plain(reading.factor) != "factor"
+            dividends = _factor_steps(values, fields.get(DIVIDEND_FACTOR), 1)
+            if steps is None and MOVE in fields:
+                steps = _stated_steps(values, fields[MOVE])
+            if (scale := _accumulated(steps, dividends)) is not None:
+                values *= scale
+        if scale is not None:
+            scale[~(scale > 0) | np.isinf(scale)] = np.nan
+            for name in fields.keys() & names.BARS.keys():
+                (np.divide if name == "volume" else np.multiply)(fields[name], scale, out=fields[name])
+
+        # An index or a currency has a volume of zero throughout, and some files an open of zero.
+        bars = {name: fields[name] for name in names.BARS if name in fields and (fields[name] > 0).any()}
+        chosen = {name: field for name, field in bars.items() if reading.wants(name)}
+        chosen |= {name: fields[name] for name in reading.further_inputs if name in fields}
+        is_needed = "close" in (reading.inputs or ()) or (bool(chosen) and reading.wants("close"))
+        if is_needed and close is not None and _are_closes(close, kinds):
+            chosen["close"] = close.astype(np.float32)
+    _check_inputs(chosen, reading)
+    ordered = {name: chosen[name] for name in (*names.BARS, *chosen) if name in chosen}
+    return replace(raw, fields=ordered, volume=bars.get("volume"), adjusted=raw.adjusted or is_adjusted)
+
+
+def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
+    """Under a name that says nothing, the numbers may yet turn out to be returns."""
+    if kinds <= set(names.VALUE) and kinds:
+        return True
+    return not kinds & (names.FIELD - {"value"}) and np.count_nonzero(values < 0) < 0.1 * np.count_nonzero(values > 0)
+
+
+def _check_inputs(fields: dict[str, np.ndarray], reading: Reading) -> None:
+    for name in reading.inputs or ():
+        if name not in (*fields, "bars", "returns"):
+            found = f"it has {names.listing(list(fields))}" if fields else "it has one number for each date and stock"
+            raise StiefelError(f"the input {name!r} is not in the data: {found}; add it, or change inputs")
+
+
+def _before(values: np.ndarray) -> np.ndarray:
+    """Each stock's last value before each row."""
+    return pd.DataFrame(values, copy=False).ffill().shift().to_numpy()
+
+
+def _factor_steps(close: np.ndarray, factor: np.ndarray | None, usual_power: int) -> np.ndarray | None:
+    """The steps of a column of adjustment factors; None if there is none, or it changes too often to be one.
+
+    Vendors multiply by a factor or divide by it, and some list it beside prices that are adjusted already.
+    Where the steps are large enough to tell, the power that leaves the smallest moves is taken.
+    """
+    if factor is None or not (factor >= 0).any():
+        return None
+    close = np.where(close > 0, close, np.nan)
+    filled = np.where(np.isnan(close), np.nan, np.where(factor > 0, factor, 1))
+    is_set = (filled != 1) & ~np.isnan(filled)
+    is_for_the_day_alone = 2 * np.count_nonzero(is_set & (_before(filled) == 1)) > np.count_nonzero(is_set)
+    levels = np.where((factor > 0) & ~np.isnan(close), factor, np.nan)
+    steps = np.nan_to_num(filled if is_for_the_day_alone else levels / _before(levels), nan=1, posinf=1)
+
+    moves = np.log(close / _before(close))
+    stepped = (np.abs(steps - 1) > _ROUNDING) & np.isfinite(moves)
+    if np.count_nonzero(stepped) > _MOST_STEPS * np.count_nonzero(np.isfinite(moves)):
+        return None
+    sizes, power = np.log(steps[stepped]), usual_power
+    if stepped.any() and np.linalg.norm(sizes) > _DECISIVE_MOVES * np.nanmedian(np.abs(moves)):
+        power = min((0, 1, -1), key=lambda power: np.abs(moves[stepped] + power * sizes).sum())
+    return steps**power
+
+
+def _stated_steps(close: np.ndarray, stated: np.ndarray) -> np.ndarray | None:
+    """The steps that make `close` move as a column states; None unless the two agree on most rows.
+
+    The column may be the previous close, or the change from it as a fraction, in percent or in money.
+    """
+    before = _before(np.where(close > 0, close, np.nan))
+    for previous in (stated, close / (1 + stated), close / (1 + stated / 100), close - stated):
+        steps = before / previous
+        known = np.isfinite(steps) & (steps > 0)
+        agrees = np.abs(steps - 1) <= _ROUNDING
+        moved = known & (np.abs(close / before - 1) > 10 * _ROUNDING)  # on a still day, all four agree
+        if np.count_nonzero(agrees & moved) > (1 - _MOST_STEPS) * np.count_nonzero(moved):
+            return np.where(known & ~agrees, steps, 1)
+    return None
+
+
+def _accumulated(*steps: np.ndarray | None) -> np.ndarray | None:
+    """What multiplies each price; None if no step does."""
+    given = [each for each in steps if each is not None and (each != 1).any()]
+    return np.asfortranarray(np.prod(given, axis=0).cumprod(axis=0)) if given else None

@@ -1,0 +1,121 @@
+"""Which of a stock's fields are read, and as what.
+
+A *role* is what a column is read for: a field of the bars, a further input under its own name, or one of the
+constants below, which are spelt so that no column can be named like them.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow.compute as pc
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.cells import as_text, is_numeric, matches
+from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
+from stiefel_torch.data.files.table import Table
+from stiefel_torch.data.layouts.quotes import VALUE, Reading
+from stiefel_torch.errors import StiefelError
+
+RAW_CLOSE = "<raw close>"
+FACTOR = "<factor>"
+DIVIDEND_FACTOR = "<dividend factor>"
+MOVE = "<move>"
+_EXACT_ROLES = (VALUE, RAW_CLOSE, FACTOR, DIVIDEND_FACTOR, MOVE)  # returns come from these, so they stay float64
+
+# CRSP's data guide: a minus marks the midpoint of bid and ask, and a letter or a code says why a return is missing.
+_CRSP_PRICES = ("prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo")
+_CRSP_RETURNS = ("ret", "retx", "dlyret", "mthret")
+_CRSP_LETTER = r"^\s*\.?[A-ESTP]\s*$"
+_CRSP_CODES = (-44, -55, -66, -77, -88, -99)
+
+
+def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -> dict[str, str]:
+    """The name of the column, among `labels`, for each role that the table can fill."""
+    value = _value_name(labels, settings)
+    reading.columns = list(dict.fromkeys([*reading.columns, value]))
+    others = [label for label in labels if label != value]
+    kind = names.plain(value)
+    wanted: dict[str, tuple[str, ...]] = {"volume": names.VOLUME}
+    prices = {field: names.BARS[field] for field in ("open", "high", "low")}
+    has_close = names.best(others, names.CLOSE) is not None
+
+    if kind in names.ADJUSTED:
+        is_adjusted_too = names.best(others, names.ADJUSTED_BARS["open"]) is not None
+        if is_adjusted_too or not has_close:  # without the raw close, nothing says how to adjust a raw open
+            wanted = {**names.ADJUSTED_BARS, "volume": names.ADJUSTED_BARS["volume"] + names.VOLUME}
+        else:
+            wanted |= {**prices, RAW_CLOSE: names.CLOSE}
+    elif kind in names.RETURN:
+        wanted |= {**prices, RAW_CLOSE: names.CLOSE} if has_close else {}
+    elif kind in names.CLOSE or not (has_close or kind in names.FIELD):
+        wanted |= prices
+        if settings.adjust:
+            wanted |= {FACTOR: tuple(names.FACTORS), DIVIDEND_FACTOR: tuple(names.DIVIDEND_FACTORS), MOVE: names.MOVE}
+    # Otherwise returns come from a price such as the open. That day's close is known only later, so it is not read.
+
+    roles = {VALUE: value}
+    for role, spellings in wanted.items():
+        if (position := names.best(others, spellings)) is not None and (role not in prices or reading.wants(role)):
+            roles[role] = others[position]
+    for name in reading.further_inputs:
+        if (position := names.spelt(labels, name)) is None:
+            raise StiefelError(f"the input {name!r} is not in the data, whose numbers are {names.listing(labels)}")
+        roles[name] = labels[position]
+    if FACTOR in roles:
+        reading.factor = roles[FACTOR]
+    return roles
+
+
+def parse_fields(
+    table: Table, roles: Mapping[str, str], positions: Mapping[str, list[int]], reading: Reading, settings: DataSettings
+) -> dict[str, np.ndarray]:
+    """For each role, the numbers of its columns, in the shape (columns, rows).
+
+    `roles` holds the fields' names, and `positions` their columns, with -1 for a stock that lacks the field.
+    A field that nobody named and that holds words is left out, and listed as not used.
+    """
+    used = [table.columns[at] for columns in positions.values() for at in columns if at >= 0]
+    parser = NumberParser(used, settings)
+    fields = {}
+    for role, columns in positions.items():
+        numbers = np.empty((len(columns), len(table.rows)), np.float64 if role in _EXACT_ROLES else np.float32)
+        name = names.plain(roles[role])
+        try:
+            for row, position in enumerate(columns):
+                with np.errstate(over="ignore"):
+                    numbers[row] = _numbers(table, position, role, name, parser) if position >= 0 else np.nan
+            fields[role] = numbers
+        except NotNumberError:
+            if role not in (*names.BARS, RAW_CLOSE, MOVE) or role in (reading.inputs or ()):
+                raise
+            reading.unused_columns = list(dict.fromkeys([*reading.unused_columns, roles[role]]))
+        if role == VALUE:
+            reading.has_percent_signs |= parser.saw_percent
+    return fields
+
+
+def _numbers(table: Table, position: int, role: str, name: str, parser: NumberParser) -> np.ndarray:
+    column = table.columns[position]
+    if name in _CRSP_PRICES + _CRSP_RETURNS and not is_numeric(column):
+        column = pc.if_else(matches(column, _CRSP_LETTER), None, as_text(column))
+    numbers = parser.parse(column, table.place(position), multiples=role == "volume")
+    if name in _CRSP_RETURNS:
+        return np.where(np.isin(numbers, _CRSP_CODES), np.nan, numbers)
+    return np.abs(numbers) if name in _CRSP_PRICES else numbers
+
+
+def _value_name(labels: list[str], settings: DataSettings) -> str:
+    """The field that returns come from: the one asked for, the best known one, or the only one."""
+    if settings.column is not None:
+        position = names.spelt(labels, settings.column)
+        if position is None:
+            raise StiefelError(f"data.column cannot be {settings.column!r}: the columns are {names.listing(labels)}")
+        return labels[position]
+    asked = () if settings.values == "auto" else names.PRICE if settings.values == "prices" else names.RETURN
+    position = names.best(labels, asked + names.VALUE)
+    if position is not None:
+        return labels[position]
+    if len(labels) == 1 and names.plain(labels[0]) not in (*names.VOLUME, "turnover"):
+        return labels[0]
+    raise StiefelError(f"which of {names.listing(labels)} holds the prices or returns? Set data.column")

@@ -1,0 +1,60 @@
+"""Columns that pass for stocks, but are one stock's fields under names that are not known."""
+
+from itertools import permutations
+
+import numpy as np
+
+from stiefel_torch.data.files import names
+from stiefel_torch.data.layouts.quotes import Quotes
+from stiefel_torch.errors import StiefelError
+
+_MOST_FIELDS = 16
+_FEWEST_ROWS = 8
+_SAMPLE_ROWS = 250
+_WIDEST_RANGE = 8  # in median moves of the close; a random walk's range in a day is about 2.3 of them
+_LARGEST_PRICE_MOVE = 0.25  # a median move, in logs, that no price has from row to row
+
+
+def check_are_stocks(quotes: Quotes) -> None:
+    """Ask for `data.column` if the columns move like a high, a low and a close, or like a price beside other things."""
+    if not 1 < len(quotes.stocks) <= _MOST_FIELDS:
+        return
+    filled = np.isfinite(quotes.values).mean(axis=0) > 0.5
+    values = quotes.values[:, filled]
+    values = values[np.isfinite(values).all(axis=1)][-_SAMPLE_ROWS:]
+    if len(values) < _FEWEST_ROWS:
+        return
+    with np.errstate(all="ignore"):
+        moves = np.median(np.nan_to_num(np.abs(np.diff(np.log(values), axis=0)), nan=np.inf), axis=0)
+        is_price = (moves < _LARGEST_PRICE_MOVE) & (values > 0).all(axis=0)
+        if is_price.any() and (_has_range(values[:, is_price]) or _has_other_kinds(values, moves, is_price)):
+            raise StiefelError(
+                f"the columns {names.listing(list(quotes.stocks))} look like one stock's fields; name its close with "
+                "data.column, or set data.layout=dates_down if each is a stock"
+            )
+
+
+def _has_range(prices: np.ndarray) -> bool:
+    """Whether one column stays between two others, which keep close together and move together."""
+    logs = np.log(prices)
+    moves = np.diff(logs, axis=0)
+    together = np.atleast_2d(np.corrcoef(moves.T)) > 0.3
+    for high, low in permutations(range(prices.shape[1]), 2):
+        width = logs[:, high] - logs[:, low]
+        # Two stocks that start level drift apart; a day's range does not last.
+        drifts = np.abs(width - np.median(width)).mean() > 1.5 * np.abs(np.diff(width)).mean() + 1e-9
+        if (width < 0).any() or drifts or not together[high, low]:
+            continue
+        inside = ((logs <= logs[:, [high]]) & (logs >= logs[:, [low]])).mean(axis=0) >= 0.95
+        inside[[high, low]] = False
+        if (inside & (np.median(width) <= _WIDEST_RANGE * np.median(np.abs(moves), axis=0))).any():
+            return True
+    return False
+
+
+def _has_other_kinds(values: np.ndarray, moves: np.ndarray, is_price: np.ndarray) -> bool:
+    """Whether a price stands beside a volume, whole and restless, or beside a change, which keeps changing sign."""
+    calmest = max(moves[is_price].min(), 0.01)
+    is_volume = (values % 1 == 0).all(axis=0) & (np.median(values, axis=0) >= 100) & (moves > 8 * calmest)
+    is_change = (values[1:] * values[:-1] < 0).mean(axis=0) > 0.2
+    return bool((is_volume | is_change).any())

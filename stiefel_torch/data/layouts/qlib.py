@@ -1,0 +1,65 @@
+"""A folder in qlib's own format, as its `dump_bin.py` writes it.
+
+    calendars/day.txt                 one date on each line
+    features/STOCK/FIELD.day.bin      little-endian float32: the row of the first value, and then the values
+
+qlib stores prices adjusted already. Its field `factor` leads back to the traded prices, and is not applied again.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.dates import encode_dates
+from stiefel_torch.data.files.limits import check_panel_size
+from stiefel_torch.data.layouts.fields import choose_fields
+from stiefel_torch.data.layouts.placing import from_matrices
+from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.errors import StiefelError
+
+
+def is_qlib_folder(folder: Path) -> bool:
+    """Whether the folder has qlib's calendars and features."""
+    return (folder / "calendars").is_dir() and (folder / "features").is_dir()
+
+
+def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
+    """The daily bars, or those of the frequency that `data.table` names, such as `1min`."""
+    calendars = sorted(path.stem for path in (folder / "calendars").glob("*.txt") if "future" not in path.stem)
+    frequency = str(settings.table or (calendars[0] if len(calendars) == 1 else "day"))
+    if frequency not in calendars:
+        raise StiefelError(f"there is no calendar {frequency!r}; set data.table to one of: {names.listing(calendars)}")
+    lines = (folder / "calendars" / f"{frequency}.txt").read_text("utf-8-sig", errors="replace").splitlines()
+    stocks = sorted(path for path in (folder / "features").iterdir() if path.is_dir())
+    ending = f".{frequency}.bin"
+    found = {path.name.removesuffix(ending) for stock in stocks for path in stock.glob(f"[!.]*{ending}")}
+    if not found or not any(lines):
+        raise StiefelError(f"qlib's folder needs dates in its calendar, and files such as features/STOCK/close{ending}")
+    distinct, codes = encode_dates(pa.chunked_array([[line for line in lines if line.strip()]]), "date", settings)
+    check_panel_size(len(codes), len(stocks), settings)
+
+    # Yahoo's `adjclose` may be left in as it came, while the other prices were scaled together.
+    stored = sorted(found - {"adjclose"} if "close" in found and settings.column is None else found)
+    fields = {}
+    for role, name in choose_fields(stored, reading, settings.model_copy(update={"adjust": False})).items():
+        fields[role] = np.full((len(codes), len(stocks)), np.nan, np.float64 if role == VALUE else np.float32, "F")
+        for column, stock in enumerate(stocks):
+            _fill(fields[role][:, column], stock / f"{name}{ending}")
+    reading.layout = "qlib"
+    # qlib writes a stock's folder in lower case, and its lists of instruments in upper case.
+    quotes = from_matrices(fields, distinct[codes], [stock.name.upper() for stock in stocks], reading, settings)
+    return replace(quotes, adjusted="factor" in found)
+
+
+def _fill(column: np.ndarray, path: Path) -> None:
+    if not path.is_file() or not path.stat().st_size:
+        return
+    stored = np.fromfile(path, "<f4")
+    is_whole = path.stat().st_size % stored.itemsize == 0
+    if not (is_whole and 0 <= stored[0] <= len(column) - len(stored[1:]) and stored[0] % 1 == 0):
+        raise StiefelError(f"{path.parent.name}/{path.name} is damaged, or does not fit the calendar")
+    column[int(stored[0]) :][: len(stored) - 1] = stored[1:]

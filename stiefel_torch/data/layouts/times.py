@@ -1,0 +1,53 @@
+"""Which trading day a time stamp belongs to."""
+
+import numpy as np
+import pandas as pd
+
+# Midnight in Sydney, the earliest of the large markets, is 13:00 UTC on the day before; in Auckland, 11:00.
+_FIRST_MIDNIGHT_UTC = 13
+_EARLIEST_HOUR = 11
+_LATEST_CLOSE = 22  # on a market's own clock, a stamp from this hour on is no close
+
+
+def has_times(stamps: pd.Index) -> bool:
+    """Whether any of these dates has a time of day."""
+    return isinstance(stamps, pd.DatetimeIndex) and not stamps.is_normalized
+
+
+def trading_days(
+    stamps: pd.Index, date_codes: np.ndarray | None = None, stock_codes: np.ndarray | None = None
+) -> pd.Index:
+    """`stamps` without a time zone, and without their times unless a stock has two in a day.
+
+    The codes say which stamp and which stock each quote has; they are needed only if `has_times(stamps)`.
+    """
+    if not isinstance(stamps, pd.DatetimeIndex):
+        return stamps
+    is_utc, stamps = stamps.tz is not None, stamps.tz_localize(None)
+    if date_codes is None or stock_codes is None or not has_times(stamps):
+        return stamps
+    as_written = stamps.normalize()
+    nearest = (stamps + pd.Timedelta(hours=24 - _EARLIEST_HOUR)).normalize()
+    choices = [nearest, as_written] if _are_midnights(stamps, nearest, is_utc) else [as_written]
+    times = stamps.asi8[date_codes]
+    for days in choices:
+        places = pd.factorize(pd.factorize(days)[0][date_codes] + stock_codes * np.int64(len(days)))[0]
+        seen = np.zeros(len(places), np.int64)
+        seen[places] = times
+        if (seen[places] == times).all():
+            return days
+    return stamps
+
+
+def _are_midnights(stamps: pd.DatetimeIndex, nearest: pd.DatetimeIndex, is_utc: bool) -> bool:
+    """Whether evening stamps are the next day's midnight on a clock further east, as when pandas turns them to UTC.
+
+    They are if moving them to the next day joins rows of different markets, or takes every row off the weekend.
+    Closing times do neither: moved on, Friday's would fall on a Saturday.
+    """
+    if not (stamps == stamps.floor("15min")).all():
+        return False
+    written, moved = stamps.normalize().unique(), nearest.unique()
+    on_weekends = (written.day_of_week >= 5).sum(), (moved.day_of_week >= 5).sum()
+    is_late = (stamps.hour >= (_FIRST_MIDNIGHT_UTC if is_utc else _LATEST_CLOSE)).any()
+    return len(moved) < 0.9 * len(written) or bool(is_late and on_weekends[0] and not on_weekends[1])
