@@ -1,6 +1,5 @@
 """Returns handed over in Python: the same checks and marks as a file's, with every row and label kept."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,15 @@ import pandas as pd
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.axes import LONG, check_axes, row_dates
 from stiefel_torch.data.files import names
-from stiefel_torch.data.files.dates import DATE_PATTERN, NotDatesError, parse_dates
-from stiefel_torch.data.layouts.quotes import show_date
 from stiefel_torch.data.market.calendars import frequency
 from stiefel_torch.data.market.marks import LARGEST_RETURN, Evidence, Marks, mark_doubts, refuse_returns
 from stiefel_torch.data.market.values import frame_is_in_percent, missing_codes
 from stiefel_torch.data.panel import Panel, describe
 from stiefel_torch.errors import StiefelError
 
-_SETTINGS = DataSettings()
-_DATE_LABEL = re.compile(rf"{DATE_PATTERN}|^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$", re.IGNORECASE)
 _TELLING_ROWS = 40  # so many returns of one stock are never all gains, unless it is cash
-_SHAPE = "returns need dates down the index and stocks across"
-_LONG = f"this frame has a row for each date and stock, and {_SHAPE}; pass read_bars(frame)"
 
 
 def as_panel(data: Any, *, marks: bool = True) -> Panel:
@@ -40,15 +34,15 @@ def as_panel(data: Any, *, marks: bool = True) -> Panel:
     frame = to_pandas(data)
     if _is_arrow(data):
         frame = _indexed_by_date(frame)
-    _check_shape(frame)
-    values, index, dates = _numbers(frame), frame.index, _dates(frame.index)
+    check_axes(frame)
+    values, index, dates = _numbers(frame), frame.index, row_dates(frame.index)
     if not dates.is_monotonic_increasing:
         order = dates.argsort()
         values, index, dates = values[order], index[order], dates[order]
     name, periods_per_year = frequency(dates)
     # Rows without dates may be months, whose returns are larger.
     values = _fractions(values, index, frame.columns, periods_per_year if isinstance(dates, pd.DatetimeIndex) else 12)
-    found = mark_doubts(values, dates, frame.columns, _SETTINGS, Evidence()) if marks else Marks()
+    found = mark_doubts(values, dates, frame.columns, DataSettings(), Evidence()) if marks else Marks()
     returns = pd.DataFrame(values, index, frame.columns, copy=False)
     summary = describe(returns, found.doubts, "a frame", "frame", frequency=name, periods_per_year=periods_per_year)
     return Panel(returns, summary, found.doubts, doubts_on_the_day=found.on_the_day)
@@ -78,19 +72,6 @@ def _indexed_by_date(frame: pd.DataFrame) -> pd.DataFrame:
     return frame if column is None else frame.set_index(column)
 
 
-def _check_shape(frame: pd.DataFrame) -> None:
-    if frame.empty:
-        raise StiefelError(f"too few days or stocks: the frame has {len(frame)} rows and {frame.shape[1]} columns")
-    if frame.index.nlevels > 1:
-        raise StiefelError(_LONG)
-    dates_across = isinstance(frame.columns, pd.PeriodIndex) or all(
-        _DATE_LABEL.match(str(frame.columns[end])) for end in (0, -1)
-    )
-    stocks_down = names.plain(str(frame.index.name)) in set(names.STOCK) - {"id", "name"}
-    if dates_across or stocks_down:
-        raise StiefelError(f"this frame has stocks down and dates across, and {_SHAPE}; pass frame.T")
-
-
 def _numbers(frame: pd.DataFrame) -> np.ndarray:
     """The cells in float64, with each stock's history in one stretch of memory, as the engine takes it."""
     values = frame.to_numpy()  # with no dtype, since pandas would turn a column of dates into numbers
@@ -104,51 +85,9 @@ def _numbers(frame: pd.DataFrame) -> np.ndarray:
             2 <= cells.nunique() <= len(frame) / 2 for _, cells in others.items()
         )
         if repeats:
-            raise StiefelError(_LONG) from None
+            raise StiefelError(LONG) from None
         wrong = names.listing([str(name) for name in others], 3)
         raise StiefelError(f"returns must be numbers, with dates in the index, unlike {wrong}; use set_index") from None
-
-
-def _dates(index: pd.Index) -> pd.Index:
-    """What orders the rows: dates without a time zone, or whole numbers."""
-    if index.hasnans:
-        raise StiefelError("a row has no date in the index; drop it")
-    if isinstance(index, pd.PeriodIndex):
-        dates = index.to_timestamp()
-    elif isinstance(index, pd.DatetimeIndex):
-        local = index.tz_localize(None)
-        dates = local if local.is_unique else pd.DatetimeIndex(index.values)  # an hour repeats when clocks go back
-    elif index.dtype.kind in "iu" and index.min() < 1000:
-        dates = index
-    else:
-        dates = _parsed(index)
-    if index.dtype.kind in "iu" and index.name is None and index.min() < 1000 and not index.is_monotonic_increasing:
-        raise StiefelError(
-            "the index has numbers that do not rise, so the order of time is unclear; "
-            "use sort_index() if they count days, or reset_index(drop=True) if the rows are oldest first"
-        )
-    if dates.has_duplicates:
-        date = show_date(index[dates.duplicated()][0])
-        raise StiefelError(
-            f"the date {date} stands in more than one row; if each is one stock's, pass read_bars(frame)"
-        )
-    return dates
-
-
-def _parsed(index: pd.Index) -> pd.Index:
-    try:
-        return parse_dates(index, _SETTINGS)
-    except NotDatesError:
-        labels = names.listing([str(label) for label in index[:3]])
-        raise StiefelError(
-            f"not all of the index ({labels}, ...) is dates, and {_SHAPE}; pass frame.T if these are stocks, "
-            "or reset_index(drop=True) if the rows are oldest first"
-        ) from None
-    except StiefelError:
-        raise StiefelError(
-            f"the index's dates, such as {index[0]!r}, fit no one order of day and month; "
-            "convert them with pd.to_datetime(frame.index, format=...)"
-        ) from None
 
 
 def _fractions(values: np.ndarray, index: pd.Index, stocks: pd.Index, periods_per_year: float) -> np.ndarray:

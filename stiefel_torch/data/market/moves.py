@@ -16,7 +16,7 @@ from stiefel_torch.data.market.gaps import cells
 from stiefel_torch.errors import StiefelError
 
 _LARGE = np.log(1.3)  # rare in any stock, and under the smallest common split, 3 for 2
-_NOTABLE = np.log(1.1)  # large too, in a stock for which it is `_OUTLIER` typical moves
+_NOTABLE = np.log(1.12)  # past exchanges' daily limits of 10%; large too, where it is `_OUTLIER` typical moves
 _OUTLIER = 8  # median absolute returns, which are 5.4 standard deviations of a normal distribution
 _RECENT_ROWS = 21  # a month of days, from which a stock's typical move and volume are taken
 _SPLITS = np.log([2, 3, 4, 5, 10])  # the common ratios; 3 for 2 is too like a bad day
@@ -70,20 +70,21 @@ def doubtful_moves(
 def _confirmed(moves: Moves, returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
     """Which moves the day's trading bears out: volume surged, and by more than a split would explain.
 
-    A split of n for 1 multiplies volume by n. It is there at the open, so it explains no move made during the day.
+    A split of n for 1, or a seam in a vendor's adjustment, may multiply volume by n. It is there at the open, so it
+    explains no move made during the day.
     """
     if "volume" not in fields:
         return np.zeros(len(moves.row), bool)
     today = {name: values[moves.row, moves.stock] for name, values in fields.items()}
     surge = _SURGE * _typical(fields["volume"], moves)
-    split = np.exp(np.maximum(-moves.size, 0))
+    split = np.exp(np.abs(moves.size))
     is_possible = returns[moves.row, moves.stock] > -1
     if "open" in today and "close" in today:
         during_day = np.log(today["close"]) - np.log(today["open"])
         split[during_day / moves.size > 0.5] = 1
     if today.keys() >= {"low", "high", "close"}:
         is_possible &= ~((today["close"] < 0.99 * today["low"]) | (today["close"] > 1.01 * today["high"]))
-    return is_possible & (surge > 0) & (today["volume"] / split > surge)
+    return is_possible & (today["volume"] / split > surge)
 
 
 def _split_sized(moves: Moves, returns: np.ndarray) -> Moves:

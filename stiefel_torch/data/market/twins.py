@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.panel import Panel
 
 _WINDOW_ROWS = 63  # a quarter of a year of days
@@ -9,7 +10,8 @@ _MOST_WINDOWS = 16  # spread over a longer history, so that time grows with the 
 _FEWEST_ROWS = 20  # under which chance alone gives correlations like a twin's
 _FEWEST_FOR_MARKET = 10  # the mean of fewer stocks is not a market, and taking it out would make them alike
 _CLIP = 3  # mean absolute returns, so that one shared jump does not make a pair
-# Share classes of one firm pass both of these, and the closest rivals within an industry reach about 0.8 in all.
+_WRONG_MOVES = (Doubt.SPIKE, Doubt.REBOUND, Doubt.SPLIT, Doubt.LIMIT)  # a vendor's fault may hit many stocks at once
+# Share classes of one firm pass these. So do a few close rivals, such as utilities, which does no harm.
 _IN_ONE_WINDOW = 0.93
 _IN_ALL = 0.8
 
@@ -30,7 +32,9 @@ def twin_groups(panel: Panel) -> np.ndarray:
         return np.arange(stocks)
     length = min(rows, _WINDOW_ROWS)
     starts = np.linspace(0, rows - length, min(-(-rows // length), _MOST_WINDOWS)).astype(int)
-    windows = [_own_moves(returns[start : start + length]) for start in starts]
+    wrong = panel.doubted(_WRONG_MOVES)
+    sound = returns if wrong is None else np.where(wrong, np.nan, returns)
+    windows = [_own_moves(sound[start : start + length]) for start in starts]
     pairs = [_alike(window, _IN_ONE_WINDOW) for window in windows]
     if len(windows) > 1:
         pairs.append(_alike(np.concatenate(windows), _IN_ALL))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
-from stiefel_torch.data.files.dates import parse_dates
+from stiefel_torch.data.files.dates import DATE_PATTERN, parse_dates
 from stiefel_torch.data.market.activity import traded_value
 from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
 from stiefel_torch.data.panel import Panel
@@ -20,6 +20,7 @@ _START = ("start", "startdate", "starttime", "from", "fromdate", "begin", "indat
 _END = ("end", "enddate", "endtime", "ending", "to", "todate", "thru", "outdate", "mbrenddt", "removed", "dateremoved")
 _RULE = re.compile(r"\s*(?:top[ _:-]?)?(-?\d+)(?: most traded)?\s*", re.IGNORECASE)
 _QLIB_LINE = re.compile(rb"\S+\t\d{4}-\d\d-\d\d[^\t]*\t\d{4}-\d\d-\d\d")
+_SAMPLE_ROWS = 20
 _REVIEW_ROWS = 21  # a month, where rows have no dates
 
 
@@ -90,7 +91,7 @@ def _in_spells(table: pd.DataFrame, returns: pd.DataFrame, settings: DataSetting
     """Who is a member on each date, and the tickers that are not in the data. A spell includes both its ends."""
     tickers, stocks = ticker_column(table, returns.columns)
     start, end = find_column(table, _START), find_column(table, _END)
-    if table.shape[1] > 1 and (start is None or end is None):
+    if not (start and end) and any(_has_dates(table[name]) for name in table if name != tickers):
         raise StiefelError(
             f"expected the columns stock, start and end, with a row for each spell, not {names.listing(list(table))}"
         )
@@ -110,6 +111,13 @@ def _in_spells(table: pd.DataFrame, returns: pd.DataFrame, settings: DataSetting
     for spell in np.flatnonzero(stocks >= 0):
         members[first[spell] : stop[spell], stocks[spell]] = True
     return members, sorted({str(ticker) for ticker in table[tickers][stocks < 0].dropna()})
+
+
+def _has_dates(column: pd.Series) -> bool:
+    """Whether a column may say when a stock was a member. A table without such a column lists members for all time."""
+    is_named = names.plain(str(column.name)) in (*_START, *_END, *names.DATE)
+    cells = column.dropna()[:_SAMPLE_ROWS].astype(str)
+    return is_named or bool(cells.str.match(rf"{DATE_PATTERN}|(19|20)\d{{6}}\b", case=False).any())
 
 
 def _spell_dates(labels: pd.Series, days: pd.Index, settings: DataSettings) -> pd.Index:

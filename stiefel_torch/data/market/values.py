@@ -11,6 +11,13 @@ _SAMPLE_CELLS = 100_000
 _FRAME_SAMPLE = 500, 4  # rows and stocks: a frame is checked at every fit, and a small fit takes milliseconds
 _LARGEST_DAILY_MOVE = 0.06  # no market's median move is this large; stocks have about 0.01
 _TELLING_COUNT = 20  # so many returns share one sign about once in a million times
+_LONGEST_CRASH = 60  # rows: for a few weeks, as in March 2020, a market's moves can pass for percentages
+_NOT_RETURNS = {
+    "prices": "the values look like prices; pass returns, as read_returns or pct_change gives them",
+    "gross_returns": "the values stay near 1, like gross returns; subtract 1, so that 0.01 is 1%",
+    "too large": "the values are too large for returns in which 0.01 is 1%; divide percentages by 100, "
+    "or pass read_bars(frame, values='returns') if they are fractions",
+}
 
 
 def find_values(values: np.ndarray, periods_per_year: float, reading: Reading) -> str:
@@ -45,22 +52,11 @@ def find_values(values: np.ndarray, periods_per_year: float, reading: Reading) -
 def frame_is_in_percent(values: np.ndarray, periods_per_year: float) -> bool:
     """Whether numbers that were handed over as returns are in percent; an error if they are not returns at all."""
     rows, stocks = _FRAME_SAMPLE
-    numbers, stock = _usable(values[-rows:, :: max(1, values.shape[1] // stocks)])
-    if len(numbers) < _TELLING_COUNT * stocks:
-        numbers, stock = _usable(values)
-    if len(numbers) < _TELLING_COUNT:
+    if _frame_kind(values[-rows:, :: max(1, values.shape[1] // stocks)], periods_per_year) == "returns":
         return False
-    size, has_history = _median(np.abs(numbers)), np.count_nonzero(np.diff(stock) == 0) >= _TELLING_COUNT
-    is_positive = numbers.min() > 0 and (size > 0.5 or len(values) >= _TELLING_COUNT) and not (values < 0).any()
-    if is_positive or (has_history and _is_persistent(numbers, stock)):
-        if _looks_gross(numbers, stock):
-            raise StiefelError("the values stay near 1, like gross returns; subtract 1, so that 0.01 is 1%")
-        raise StiefelError("the values look like prices; pass returns, as read_returns or pct_change gives them")
-    if not (kind := _unit(numbers, size, periods_per_year)):
-        raise StiefelError(
-            f"the values have a typical size of {size:.3g}, too large for returns in which 0.01 is 1%; "
-            "divide percentages by 100, or pass read_bars(frame, values='returns') if they are fractions"
-        )
+    kind = _frame_kind(values, periods_per_year)
+    if kind in _NOT_RETURNS:
+        raise StiefelError(_NOT_RETURNS[kind])
     return kind == "percent_returns"
 
 
@@ -95,6 +91,18 @@ def to_fractions(values: np.ndarray, kind: str, reading: Reading) -> np.ndarray:
     if kind == "log_returns":
         return np.expm1(np.minimum(values, 100))
     return values - 1 if kind == "gross_returns" else values
+
+
+def _frame_kind(values: np.ndarray, periods_per_year: float) -> str:
+    """Like `find_values`, but the caller has said that these are returns, and a few rows cannot prove otherwise."""
+    numbers, stocks = _usable(values)
+    if len(numbers) < _TELLING_COUNT:
+        return "too few"
+    size, has_history = _median(np.abs(numbers)), np.count_nonzero(np.diff(stocks) == 0) >= _TELLING_COUNT
+    is_positive = numbers.min() > 0 and (size > 0.5 or len(values) >= _TELLING_COUNT)
+    if is_positive or (has_history and _is_persistent(numbers, stocks)):
+        return "gross_returns" if _looks_gross(numbers, stocks) else "prices"
+    return _unit(numbers, size, periods_per_year) or ("too large" if len(values) > _LONGEST_CRASH else "too few")
 
 
 def _unit(numbers: np.ndarray, size: float, periods_per_year: float) -> str:
