@@ -8,7 +8,7 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
-from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
+from stiefel_torch.data.market.lists import filled_cells, find_column, stock_table, ticker_column
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 
@@ -29,15 +29,14 @@ def with_groups(panel: Panel, source: Any, settings: DataSettings) -> Panel:
 def _groups(source: Any, stocks: pd.Index, settings: DataSettings) -> pd.Series:
     if isinstance(source, Mapping | pd.Series):
         source = pd.Series(source).rename_axis("stock").reset_index(name="group")
-    table = stock_table(source, settings)
+    table = stock_table(source, stocks, settings)
     tickers, positions = ticker_column(table, stocks)
     others = [name for name in table.columns if name != tickers]
     column = find_column(table[others], _GROUP) or (others[0] if len(others) == 1 else None)
     if column is None:
         raise StiefelError(f"cannot tell which of {names.listing(list(table.columns))} is the group; name it 'group'")
-    labels = table[column].convert_dtypes().astype("string").str.strip().fillna("")  # a code of 10.0 is "10"
-    given = pd.DataFrame({"position": positions, "group": labels.to_numpy(object)})
-    given = given[(given["position"] >= 0) & (given["group"] != "")].drop_duplicates()
+    labels = filled_cells(table[column][positions >= 0])
+    given = pd.DataFrame({"position": positions[labels.index], "group": labels.to_numpy(object)}).drop_duplicates()
     if given.empty:
         raise StiefelError(f"the column {column!r} is empty for all the data's stocks")
     if len(twice := given["position"][given["position"].duplicated()]):

@@ -10,24 +10,36 @@ import pandas as pd
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.formats import read_table
+from stiefel_torch.data.files.numbers import is_missing
 from stiefel_torch.data.frames import to_pandas
 from stiefel_torch.errors import StiefelError
 
 
-def stock_table(source: Any, settings: DataSettings) -> pd.DataFrame:
+def stock_table(source: Any, stocks: pd.Index, settings: DataSettings) -> pd.DataFrame:
     """A file or a frame as a table with named columns. Of the data file's settings, only the encoding applies."""
     if isinstance(source, str | Path):
-        return read_table(source, DataSettings(encoding=settings.encoding), text_columns=names.STOCK)
+        text_columns = [*names.STOCK, *map(str, stocks)]
+        table = read_table(source, DataSettings(encoding=settings.encoding), text_columns=text_columns)
+        if table.columns[0] in stocks and names.plain(table.columns[0]) not in names.STOCK:
+            # The file has no header, and its first row was taken for one.
+            table = pd.concat([table.columns.to_frame().T, table], ignore_index=True)
+        return table
     table = to_pandas(source)
     if table.index.name is not None or not pd.api.types.is_integer_dtype(table.index):
         table = table.rename_axis(table.index.name or "stocks").reset_index()
-    return table.rename(columns=str)
+    return table.rename(columns=str).reset_index(drop=True)
 
 
 def find_column(table: pd.DataFrame, wanted: Sequence[str]) -> str | None:
     """The column with the most preferred of the `wanted` names."""
     position = names.best(list(table.columns), wanted)
     return None if position is None else table.columns[position]
+
+
+def filled_cells(column: pd.Series) -> pd.Series:
+    """The cells that hold something, as text. A code of 10.0 is "10", and `NA` stays, as it may be North America."""
+    cells = column.convert_dtypes().astype("string").str.strip().dropna()
+    return cells[~cells.map(is_missing).astype(bool) | (cells == "NA")]
 
 
 def ticker_column(table: pd.DataFrame, stocks: pd.Index) -> tuple[str, np.ndarray]:

@@ -12,7 +12,7 @@ from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.layouts.quotes import show_date
 from stiefel_torch.data.market import calendars
 from stiefel_torch.data.market.gaps import are_holidays, cells, find_gaps
-from stiefel_torch.data.market.moves import doubtful_moves
+from stiefel_torch.data.market.moves import doubtful_moves, outside_bar
 from stiefel_torch.errors import StiefelError
 
 LARGEST_RETURN = 1e6  # far past any price's move, while its fourth power is still within float32
@@ -48,7 +48,7 @@ def mark_doubts(
     """A `Doubt` for each doubtful one of `returns`, of shape (dates, stocks), which are left as they are."""
     days = calendars.days_spanned(dates)
     quoted = ~np.isnan(returns) if evidence.priced is None else evidence.priced
-    stale = _stale_prices(returns, evidence.fields.get("volume"))
+    stale = _stale_prices(returns, evidence.fields)
     doubtful = stale.copy(order="K")
     if stale.any():
         stale[calendars.closed_rows(stale, quoted)] = False  # after a holiday, no price has anything to catch up
@@ -94,11 +94,15 @@ def refuse_returns(wrong: np.ndarray, returns: pd.DataFrame, advice: str) -> Non
         )
 
 
-def _stale_prices(returns: np.ndarray, volume: np.ndarray | None) -> np.ndarray:
-    """Unchanged prices, but for those with a volume of their own: filling a row forward repeats its volume too."""
+def _stale_prices(returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Unchanged prices, but for those that were traded: with a volume of their own, and within a bar of their own."""
     stale = unchanged(returns)
-    if volume is not None:
-        traded = volume > 0
-        traded[1:] &= volume[1:] != volume[:-1]
-        stale &= ~traded
+    if "volume" in fields:
+        row, stock = cells(stale)
+        today, before = ({name: each[rows, stock] for name, each in fields.items()} for rows in (row, row - 1))
+        traded = (today["volume"] > 0) & ((today["volume"] != before["volume"]) | (row == 0)) & ~outside_bar(today)
+        if fields.keys() >= {"high", "low"}:
+            same = [today[name] == before[name] for name in ("open", "high", "low") if name in fields]
+            traded &= ~(np.all(same, axis=0) & (row > 0) & (today["high"] > today["low"]))
+        stale[row, stock] = ~traded
     return stale

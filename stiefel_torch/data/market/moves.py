@@ -24,6 +24,7 @@ _SPLIT_TOLERANCE = 0.05  # the stock's own move on the day of a split
 _SPLIT_DAYS = 7  # over longer steps, its own move hides the ratio
 _MARKET_CRASH = 0.1  # a move of other stocks that makes a halving or doubling believable
 _UNDONE_SHARE = 0.15  # what may be left of a spike after its rebound, beside two typical moves
+_BAR_SLACK = 1.001  # adjusted prices are rounded one by one
 _SURGE = 3  # times the typical volume: news brings more, an ordinary day less
 
 
@@ -67,6 +68,13 @@ def doubtful_moves(
     return found | {Doubt.REBOUND: moves.where(rebounds), Doubt.SPIKE: moves.where(spikes)}
 
 
+def outside_bar(bars: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Which closes are known to lie outside their own low and high."""
+    if not bars.keys() >= {"low", "high", "close"}:
+        return np.zeros((), bool)
+    return (bars["close"] < bars["low"] / _BAR_SLACK) | (bars["close"] / _BAR_SLACK > bars["high"])
+
+
 def _confirmed(moves: Moves, returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
     """Which moves the day's trading bears out: volume surged, and by more than a split would explain.
 
@@ -78,12 +86,10 @@ def _confirmed(moves: Moves, returns: np.ndarray, fields: Mapping[str, np.ndarra
     today = {name: values[moves.row, moves.stock] for name, values in fields.items()}
     surge = _SURGE * _typical(fields["volume"], moves)
     split = np.exp(np.abs(moves.size))
-    is_possible = returns[moves.row, moves.stock] > -1
+    is_possible = (returns[moves.row, moves.stock] > -1) & ~outside_bar(today)
     if "open" in today and "close" in today:
         during_day = np.log(today["close"]) - np.log(today["open"])
         split[during_day / moves.size > 0.5] = 1
-    if today.keys() >= {"low", "high", "close"}:
-        is_possible &= ~((today["close"] < 0.99 * today["low"]) | (today["close"] > 1.01 * today["high"]))
     return is_possible & (today["volume"] / split > surge)
 
 

@@ -12,7 +12,7 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.dates import DATE_PATTERN, parse_dates
 from stiefel_torch.data.market.activity import traded_value
-from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
+from stiefel_torch.data.market.lists import filled_cells, find_column, stock_table, ticker_column
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 
@@ -20,6 +20,7 @@ _START = ("start", "startdate", "starttime", "from", "fromdate", "begin", "indat
 _END = ("end", "enddate", "endtime", "ending", "to", "todate", "thru", "outdate", "mbrenddt", "removed", "dateremoved")
 _RULE = re.compile(r"\s*(?:top[ _:-]?)?(-?\d+)(?: most traded)?\s*", re.IGNORECASE)
 _QLIB_LINE = re.compile(rb"\S+\t\d{4}-\d\d-\d\d[^\t]*\t\d{4}-\d\d-\d\d")
+_MONTH = r"\d{4}[-/]?\d\d"
 _SAMPLE_ROWS = 20
 _REVIEW_ROWS = 21  # a month, where rows have no dates
 
@@ -38,7 +39,9 @@ def with_universe(panel: Panel, universe: Any, settings: DataSettings, folder: P
             name, members = f"the {size:,} most traded", _most_traded(panel, size)
         else:
             name = Path(universe).name if isinstance(universe, str | Path) else "a frame"
-            members, unmatched = _in_spells(_spells(universe, settings, folder), panel.returns, settings)
+            members, unmatched = _in_spells(
+                _spells(universe, panel.returns.columns, settings, folder), panel.returns, settings
+            )
         if not members.any():
             raise StiefelError(f"no stock is a member from {panel.summary.first_date} to {panel.summary.last_date}")
     except StiefelError as error:
@@ -66,12 +69,14 @@ def _most_traded(panel: Panel, size: int) -> np.ndarray:
     return ((ranks < size) & (value > 0))[np.cumsum(is_review) - 1]
 
 
-def _spells(source: Any, settings: DataSettings, folder: Path | None) -> pd.DataFrame:
+def _spells(source: Any, stocks: pd.Index, settings: DataSettings, folder: Path | None) -> pd.DataFrame:
     """The table of spells. qlib's lists have no header, and may be named without their folder."""
     if isinstance(source, list | tuple | set | pd.Index | pd.Series):
         return pd.DataFrame({"stock": list(source)})
+    if np.isscalar(source) and not isinstance(source, str):
+        raise StiefelError(f"expected a file or frame of spells, or a rule such as 'top 300', not {source!r}")
     if not isinstance(source, str | Path):
-        return stock_table(source, settings)
+        return stock_table(source, stocks, settings)
     path = Path(source).expanduser()
     lists = {each.stem: each for each in sorted(folder.glob("instruments/*.txt"))} if folder else {}
     path = path if path.is_file() else lists.get(str(source), path)
@@ -80,7 +85,7 @@ def _spells(source: Any, settings: DataSettings, folder: Path | None) -> pd.Data
         raise StiefelError(f"there is no file {source}; expected a file of spells{choices} or a rule such as 'top 300'")
     with path.open("rb") as file:
         if not _QLIB_LINE.match(file.readline(200)):
-            return stock_table(path, settings)
+            return stock_table(path, stocks, settings)
     columns = ["stock", "start", "end"]
     return pd.read_csv(
         path, sep="\t", names=columns, usecols=range(3), dtype=str, keep_default_na=False, encoding_errors="replace"
@@ -99,10 +104,12 @@ def _in_spells(table: pd.DataFrame, returns: pd.DataFrame, settings: DataSetting
     first, stop = np.zeros(len(table), int), np.full(len(table), len(days))
     if start and end:
         # Both columns are parsed as one, so that the order of day and month is settled once.
-        ends = pd.concat([table[start], table[end]], ignore_index=True).convert_dtypes().astype("string").fillna("")
-        ends = ends[ends.str.strip() != ""]
+        ends = filled_cells(pd.concat([table[start], table[end]], ignore_index=True))
+        ends = ends[ends != "NA"]
         dates = _spell_dates(ends, days, settings)
         is_start = ends.index < len(table)
+        if isinstance(dates, pd.DatetimeIndex) and ends.str.fullmatch(_MONTH).all():
+            dates = dates.where(is_start, dates + pd.offsets.MonthEnd(0))
         first[ends.index[is_start]] = days.searchsorted(dates[is_start], "left")
         stop[ends.index[~is_start] - len(table)] = days.searchsorted(dates[~is_start], "right")
         if (backwards := stop < first).any():

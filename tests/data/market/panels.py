@@ -15,7 +15,7 @@ def build(frame, *, adjusted=False, layout="dates_down", universe=None, groups=N
     """Keywords are fields, as frames like `frame`, or else settings."""
     fields = {name: np.array(given.pop(name), np.float32) for name in FIELDS if name in given}
     quotes = Quotes(np.array(frame, float), frame.index, frame.columns, fields, fields.get("volume"), adjusted)
-    return build_panel(quotes, Reading(layout), DataSettings(**given), "test", universe, groups, folder)
+    return build_panel(quotes, Reading(layout=layout), DataSettings(**given), "test", universe, groups, folder)
 
 
 def marked(panel, cause):

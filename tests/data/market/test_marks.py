@@ -111,22 +111,30 @@ def test_a_filled_stretch_and_the_return_after_it_are_stale(market, volume):
     assert marked(build(market, volume=volume), "STALE") == filled
 
 
+def test_volume_does_not_bear_out_a_copied_bar_or_a_close_left_behind(market, volume):
+    market.iloc[20, :3] = market.iloc[19, :3]
+    high, low = market * 1.01, market * 0.99
+    high.iloc[20, 1:3], low.iloc[20, 1] = high.iloc[20, 1:3] * 1.05, low.iloc[20, 1] * 1.05
+    read = build(market, volume=volume, high=high, low=low, close=market)
+    assert marked(read, "STALE") == {("S0", 20), ("S0", 21), ("S1", 20), ("S1", 21)}
+
+
 def test_a_frames_holiday_does_not_taint_the_next_day(market):
     market.iloc[20] = market.iloc[19]
     assert marked(as_panel(returns_of(market)), "STALE") == {(stock, 20) for stock in TICKERS}
 
 
 def test_leaving_out_wrong_prices_takes_their_false_signal_away():
-    fair = (1 + simulate_market(200, 1000, weights=np.zeros(1))).cumprod()
-    read = build(fair.mask(np.random.default_rng(0).random(fair.shape) < 0.1).ffill())
-
-    def reversal(targets):
-        signal = -read.returns.sub(read.returns.mean(axis=1), axis=0).shift()
-        daily = signal.corrwith(targets, axis=1).dropna()
-        return daily.mean() / daily.sem()
-
-    assert reversal(read.returns) > 4
-    assert abs(reversal(read.returns.mask(read.doubted(WRONG_PRICES)))) < 2.5
+    as_read, without = [], []
+    for seed in range(10):
+        fair = (1 + simulate_market(100, 250, seed, weights=np.zeros(1))).cumprod()
+        read = build(fair.mask(np.random.default_rng(100 + seed).random(fair.shape) < 0.1).ffill())
+        reversal = -read.returns.shift()
+        as_read.append(reversal.corrwith(read.returns, axis=1))
+        without.append(reversal.corrwith(read.returns.mask(read.doubted(WRONG_PRICES)), axis=1))
+    as_read, without = pd.concat(as_read), pd.concat(without)
+    assert as_read.mean() > 6 * as_read.sem()
+    assert abs(without.mean()) < 3 * without.sem()
 
 
 def test_the_challenges_layout_has_no_marks(market):

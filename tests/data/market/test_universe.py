@@ -50,8 +50,15 @@ def test_spells_in_each_form(tmp_path, form):
     assert read.returns.notna().all(axis=None)
 
 
+def test_a_spell_of_months_lasts_to_the_end_of_its_last_one(tmp_path):
+    read = build(MARKET, universe=save(tmp_path, "stock,from,to\nAAA,2024-02,2024-03\nZZ,2024-04,null\n"))
+    assert (read.members[:, 1] == read.returns.index.month.isin([2, 3])).all()
+    assert (read.members[:, 3] == (read.returns.index.month == 4)).all()
+
+
 def test_a_list_of_tickers_is_a_universe_for_all_dates(tmp_path):
-    for universe in (["ZZ", "NA"], save(tmp_path, "Symbol,Name\nZZ,Zed Inc\nNA,Nay Ltd\n")):
+    files = [save(tmp_path, "Symbol,Name\nZZ,Zed Inc\nNA,Nay Ltd\n"), save(tmp_path, "ZZ\nNA\n", "bare.txt")]
+    for universe in (["ZZ", "NA"], *files):
         assert (build(MARKET, universe=universe).members == [False, False, True, True]).all()
 
 
@@ -90,7 +97,7 @@ def test_the_most_traded_are_chosen_monthly_from_earlier_days(tmp_path):
 def test_groups_in_each_form(tmp_path):
     given = {"700": "Tech", "NA": "Banks", "AAA": "Banks", "OTHER": "Oil"}
     rows = "".join(f"Firm {number},{stock},{group}\n" for number, (stock, group) in enumerate(given.items()))
-    path = save(tmp_path, "Name,Symbol,GICS Sector\n" + rows + "Firm 9,ZZ,\n", "sectors.csv")
+    path = save(tmp_path, "Name,Symbol,GICS Sector\n" + rows + "Firm 9,ZZ,N/A\n", "sectors.csv")
     for groups in (given, pd.Series(given), pd.Series(given).to_frame("kind"), path):
         read = build(MARKET, groups=groups)
         assert read.groups.fillna("").to_dict() == {"0700": "Tech", "AAA": "Banks", "NA": "Banks", "ZZ": ""}
