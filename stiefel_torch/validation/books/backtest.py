@@ -18,7 +18,7 @@ from stiefel_torch.validation.books.market import HISTORY, Labels, Market, as_ro
 from stiefel_torch.validation.books.positions import hold
 from stiefel_torch.validation.books.result import LATE, ON_TIME, Books, as_frame
 from stiefel_torch.validation.books.sources import Rows
-from stiefel_torch.validation.books.weights import balanced, by_blocks
+from stiefel_torch.validation.books.weights import own_book
 from stiefel_torch.validation.significance import estimate
 
 __all__ = ["HISTORY", "Labels", "trade_all"]
@@ -131,10 +131,11 @@ class _Backtest:
         return scores
 
     def weights(self, scores: np.ndarray, own: bool) -> np.ndarray:
-        if not own:
-            return resolve(BOOKS[self.book.kind])(scores, self.market, self.quantiles)
-        weights = np.where(np.isnan(scores), 0, scores)
-        return by_blocks(balanced, weights) if self.book.most_traded or self.book.min_traded_value else weights
+        return (
+            own_book(scores, self.market)
+            if own
+            else resolve(BOOKS[self.book.kind])(scores, self.market, self.quantiles)
+        )
 
     def rows(self, method: str, timing: str, account: Account, own: bool) -> Rows:
         """The table's rows for one book. The periods before its first trade could be made are left out."""

@@ -11,6 +11,7 @@ import pandas as pd
 
 from stiefel_torch.config.book import BookSettings
 from stiefel_torch.data.doubts import WRONG_PRICES, Doubt
+from stiefel_torch.data.market.activity import idle_periods
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 
@@ -41,9 +42,10 @@ class Market:
 
     Attributes:
         returns: float32, and zero where there is none.
-        eligible: Where a position may be opened: in a liquid member that traded in the row before.
+        eligible: Where a position may be opened: in a liquid member with a price in the row before.
+        halted: Members with no price in the row before, which did trade within `HISTORY` rows.
         unwanted: Where a position must be closed: the stock has left the universe, or never trades again.
-        stuck: Where no order can be filled, since the stock did not trade in the row before.
+        stuck: Where no order can be filled, since the row before had no price or a stale one.
         treatments: For each treatment of doubtful values that differs, the cells whose return it takes as zero.
     """
 
@@ -58,23 +60,20 @@ class Market:
         returns[~priced] = 0
         self.returns, self.priced = returns[first:], priced[first:]
 
-        # A table lists the stocks that can be traded, and whether one has a label is known only afterwards.
-        self._traded = np.ones_like(priced) if labels else priced
         self._member = np.ones_like(self.priced) if panel.members is None else self._day_before(panel.members)
-        is_open = self._day_before(self._traded)
+        if labels:  # a table lists the stocks that can be traded, and whether one has a label is known only afterwards
+            quoted, idle = np.ones_like(self.priced), np.zeros((periods + 1, len(self.stocks)), np.int8)
+        else:
+            quoted, idle = self._day_before(priced), idle_periods(panel)[first:]
+        is_open = np.ascontiguousarray(idle[:-1] == 0)
         # The one use of hindsight. It decides when a delisted stock's cost is paid, and moves no other position.
-        delisted = ~np.logical_or.accumulate(np.r_[is_open, self._traded[-1:]][::-1])[:0:-1]
+        delisted = np.arange(periods)[:, None] > periods - idle[-1]
 
-        self.eligible = self._member & is_open & self._liquid()
+        self.eligible = self._member & quoted & self._liquid()
+        self.halted = self._member & ~quoted & np.ascontiguousarray(idle[:-1] < HISTORY)
         self.unwanted = ~self._member | delisted
         self.stuck = ~is_open & ~delisted
         self.treatments = self._treatments()
-
-    @cached_property
-    def halted(self) -> np.ndarray:
-        """Members that did not trade in the row before, but did within `HISTORY` rows."""
-        lately = self._day_before(trailing_sums(self._traded, HISTORY) > 0)
-        return self._member & lately & ~self._day_before(self._traded)
 
     @cached_property
     def rebalances(self) -> np.ndarray:

@@ -34,9 +34,9 @@ def describe(book: BookSettings, quantiles: int, holding: int, own_weights: bool
                 "top": f"Long the top {book.top} against the universe's mean, replacing up to {book.replace} at a time",
             }.get(book.kind, f"The {book.kind} book")
         ]
-        if book.neutral:
-            parts.append("within groups")
         parts.append(f"held for {_periods(holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}")
+    if book.neutral:
+        parts.append("within groups")
     if book.most_traded:
         parts.append(f"in the {book.most_traded:,} most traded stocks")
     if book.min_traded_value:

@@ -77,6 +77,14 @@ def top_book(scores: np.ndarray, market: Market, quantiles: int) -> np.ndarray:
     return weights
 
 
+def own_book(weights: np.ndarray, market: Market) -> np.ndarray:
+    """A method's own weights. They are balanced anew only if `[book]` takes stocks away or asks for neutral groups."""
+    book, held = market.book, np.where(np.isnan(weights), 0, weights)
+    for columns in _groups(market) if book.neutral else []:
+        held[:, columns] = centred(weights[:, columns])
+    return by_blocks(balanced, held) if book.neutral or book.most_traded or book.min_traded_value else held
+
+
 def centred(values: np.ndarray) -> np.ndarray:
     """Each row less its mean, in float64, with zero for NaN."""
     present = ~np.isnan(values)

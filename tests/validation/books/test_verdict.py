@@ -43,15 +43,17 @@ def reversal(returns):
 
 
 @pytest.mark.parametrize("game", [crashes, stale_prices, spikes])
-def test_a_fair_game_seldom_pays_though_one_treatment_says_that_it_does(game):
-    pays = flattered = 0
+def test_a_fair_game_seldom_pays_though_a_careless_backtest_says_that_it_does(game):
+    def pays(returns, panel):
+        return run(reversal(returns), panel, quantiles=5, cost=0.0, costs_bps=[]).pays == "yes"
+
+    careful = careless = 0
     for seed in range(40):
         returns, doubts = game(np.random.default_rng(seed))
-        books = run(reversal(returns), market(returns, 252, doubts=doubts), quantiles=5, cost=0.0, costs_bps=[])
-        pays += books.pays == "yes"
-        flattered += (books.table.query("timing == 'late'")["yearly_return_low"] > 0).any()
-    assert pays <= 3
-    assert flattered >= 30
+        careful += pays(returns, market(returns, 252, doubts=doubts))
+        careless += pays(returns, market(np.where(doubts == Doubt.LIMIT, 0, returns), 252))
+    assert careful <= 3
+    assert careless >= 30
 
 
 def test_a_bounce_pays_only_where_trading_on_time_is_possible():
