@@ -1,0 +1,78 @@
+"""From what is held now to the trades that the model wants."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.files import names
+from stiefel_torch.data.files.numbers import parse_numbers
+from stiefel_torch.data.market.activity import idle_periods
+from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.methods.trade.method import TradeModel
+
+_WEIGHT = ("weight", "weights", "holding", "holdings", "position", "score")
+_MOST_LEVERAGE = 10  # more than any broker lends: such holdings are in shares, money or percent
+_ROUNDING = 1e-6  # of a weight that was written to a file
+
+
+def read_holdings(source: str | Path | pd.DataFrame, stocks: pd.Index, settings: DataSettings) -> pd.Series:
+    """Each stock's share of the capital, negative if short, from a table with a ticker and a weight in each row.
+
+    An earlier output of `predict` will do. Tickers are spelt as in `stocks`, or kept as they are if not there.
+    """
+    try:
+        table = stock_table(source, stocks, settings)
+        tickers, positions = ticker_column(table, stocks)
+        others = [name for name in table.columns if name != tickers]
+        column = find_column(table[others], _WEIGHT) or (others[0] if len(others) == 1 else None)
+        if column is None:
+            raise StiefelError(f"cannot tell which of {names.listing(list(table.columns))} is held; name it 'weight'")
+        weights = parse_numbers(table[[column]], DataSettings())[column].to_numpy()
+    except StiefelError as error:
+        raise StiefelError(f"the holdings: {error}") from None
+    return pd.Series(weights, np.where(positions >= 0, stocks[positions], table[tickers].astype(str)), name="holding")
+
+
+def trades(model: TradeModel, data: Panel, holdings: pd.Series) -> pd.DataFrame:
+    """The trades after the data's last row, as shares of the capital.
+
+    A holding inside the model's no-trade band is kept. Any other, and a stock that is not held, goes to the model's
+    weight. A stock that has no weight is sold, unless it is a member that did not trade in the last row.
+
+    Returns:
+        A row for each stock that is held or wanted: `stock`, `holding`, `trade`, the `weight` after it, and a `note`.
+    """
+    _check(holdings)
+    book, held = model.next_book(data), holdings.groupby(level=0, sort=False).sum()
+    book = book.reindex(book.index.union(held.index[held != 0], sort=False))
+    held = held.reindex(book.index, fill_value=0.0)
+
+    is_member = True if data.members is None else data.members[-1]
+    halted = book.index.isin(data.returns.columns[is_member & (idle_periods(data)[-1] > 0)]) & book["weight"].isna()
+    in_band = (held != 0) & held.between(book["low"] - _ROUNDING, book["high"] + _ROUNDING)
+    weight = book["weight"].fillna(0).mask(in_band | halted, held)
+    notes = {
+        "not in the data": ~book.index.isin(data.returns.columns),
+        "did not trade": halted,
+        "no score": book["weight"].isna(),
+        "inside the band": in_band,
+    }
+    note = np.select(list(notes.values()), list(notes), "")
+    found = pd.DataFrame({"holding": held, "trade": weight - held, "weight": weight, "note": note})
+    return found.sort_values("trade", ascending=False, kind="stable").rename_axis("stock").reset_index()
+
+
+def _check(holdings: pd.Series) -> None:
+    if len(unknown := holdings.index[~np.isfinite(holdings)]):
+        raise StiefelError(
+            f"the holdings give no weight for {names.listing(list(map(str, unknown)), 3)}; write 0 for none"
+        )
+    if (size := holdings.abs().sum()) > _MOST_LEVERAGE:
+        raise StiefelError(
+            f"the holdings' sizes add up to {size:,.0f}, so they are not shares of the capital: "
+            "divide each position's value by the capital, so that 2% is 0.02"
+        )

@@ -1,0 +1,61 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.panel import panel_from_returns
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.methods.trade.orders import read_holdings, trades
+
+STOCKS = pd.Index(["000001", "NA", "c", "halted", "leaver"])
+BOOK = pd.DataFrame({"weight": [0.6, 0.4, -1], "low": [0.5, -0.1, -1.2], "high": [0.9, 0.4, -0.8]}, STOCKS[:3])
+MODEL = SimpleNamespace(next_book=lambda data: BOOK)
+PANEL = replace(
+    panel_from_returns(pd.DataFrame([[0.01, 0.01, 0.01, np.nan, 0.01]], columns=STOCKS), "a test", "frame"),
+    members=np.array([[True, True, True, True, False]]),
+)
+
+
+def test_trades_respect_the_band_halts_and_the_universe():
+    holdings = pd.Series({"000001": 0.8, "c": -0.5, "halted": 0.2, "leaver": -0.1, "typo": 0.3})
+    found = trades(MODEL, PANEL, holdings).set_index("stock")
+    expected = {"000001": 0, "NA": 0.4, "c": -0.5, "halted": 0, "leaver": 0.1, "typo": -0.3}
+    assert found["trade"].to_dict() == pytest.approx(expected)
+    assert_allclose(found["holding"] + found["trade"], found["weight"])
+    assert found.loc[["000001", "halted", "typo"], "note"].tolist() == [
+        "inside the band",
+        "did not trade",
+        "not in the data",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "stock,weight\n000001,0.25\nNA,-0.5\nzz,0.1\n",
+        "Ticker;Name;Position\n1;Ping An;25%\nNA;National;-50%\nzz;Z;10%\n",
+        "rank,stock,score,date\n1,000001,0.25,2024-01-31\n2,NA,-0.5,2024-01-31\n3,zz,0.1,2024-01-31\n",
+    ],
+)
+def test_holdings_are_read_as_people_save_them(tmp_path, text):
+    (path := tmp_path / "held.csv").write_text(text)
+    assert read_holdings(path, STOCKS, DataSettings()).to_dict() == {"000001": 0.25, "NA": -0.5, "zz": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("stock,shares\nc,1200\n", "divide each position's value"),
+        ("stock,weight\nNA,0.1\nc,n/a\nhalted,0.1\n", "no weight for 'c'"),
+        ("stock,long,short\nc,0.1,0\n", "name it 'weight'"),
+        ("stock,weight\nx,0.1\n", "none of its tickers"),
+    ],
+)
+def test_holdings_that_cannot_be_weights_are_refused(tmp_path, text, cause):
+    (path := tmp_path / "held.csv").write_text(text)
+    with pytest.raises(StiefelError, match=cause):
+        trades(MODEL, PANEL, read_holdings(path, STOCKS, DataSettings()))
