@@ -16,7 +16,7 @@ def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def as_codes(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """`as_text` as one dictionary array, so that a label on a million rows is handled once."""
     if not pa.types.is_dictionary(column.type):
-        column = pc.dictionary_encode(column, null_encoding="encode")
+        column = pc.dictionary_encode(as_text(column) if column.null_count else column)
     if not column.num_chunks:
         column = pa.chunked_array([pa.array([], column.type)])
     whole = column.chunk(0) if column.num_chunks == 1 else column.unify_dictionaries().combine_chunks()
@@ -47,5 +47,7 @@ def matches(cells: pa.ChunkedArray | pa.Array, pattern: str, *, empty: bool = Fa
     """Which cells hold `pattern`, whatever their letter case; an empty cell gives `empty`."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(pa.string())
+    if isinstance(cells, pa.ChunkedArray) and cells.num_chunks > 1 and cells.nbytes < 2**30:
+        cells = cells.combine_chunks()  # Arrow compiles the pattern again for each chunk
     found = pc.match_substring_regex(cells, f"(?i){pattern}")
     return np.asarray(found.fill_null(empty))

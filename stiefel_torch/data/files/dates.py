@@ -49,7 +49,7 @@ def encode_dates(column: pa.ChunkedArray, name: str, settings: DataSettings) -> 
 def _parse(labels: pd.Series, name: str, style: str) -> pd.Index:
     if "%" in style:
         try:
-            local = labels.str.replace(_ZONE, r"\1", regex=True)
+            local = _without_zone(labels)
             return _checked(pd.to_datetime(local, format=style.replace("%z", "").strip(), errors="coerce"), labels)
         except NotDatesError:
             raise
@@ -110,7 +110,7 @@ def _is_serial(numbers: pd.Series, name: str) -> bool:
 
 
 def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
-    local = cells.str.replace(_ZONE, r"\1", regex=True)
+    local = _without_zone(cells)
     year_last = local.str.match(_YEAR_LAST, na=False)
     if year_last.any():
         local[year_last] = _to_year_first(local[year_last], style)
@@ -129,6 +129,11 @@ def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
         return index
     is_utc = cells.str.contains(r"(?i)(?:z|utc|gmt|[+-]00:?00|:\d\d\+00)$").all()
     return index.tz_localize("UTC") if is_utc else _on_one_clock(index, cells)
+
+
+def _without_zone(cells: pd.Series) -> pd.Series:
+    may_have_zone = cells.str.contains(r":\d\d.*[A-Za-z+-]", na=False).any()  # far quicker than the replacement
+    return cells.str.replace(_ZONE, r"\1", regex=True) if may_have_zone else cells.copy()
 
 
 def _to_year_first(cells: pd.Series, style: str) -> pd.Series:

@@ -3,6 +3,7 @@
 import io
 import re
 from collections import Counter, defaultdict
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -16,8 +17,9 @@ from stiefel_torch.errors import StiefelError
 
 # A file of semicolons may be full of decimal commas, so the comma loses a tie.
 _SEPARATORS = ("\t", ";", "|", ",")
-_HEAD_BYTES = 1 << 20
-_HEAD_LINES = 200
+_READ_CHARACTERS = 1 << 20
+_HEAD_LINES = 120  # as many as are searched for the header
+_SAMPLE_LINES = 25
 _BLOCK = 1 << 26  # Arrow pays for each column of each block, so a wide file wants few blocks
 _NOT_TEXT = "not CSV, Parquet or Excel, or not {} text; for text, set data.encoding, such as cp1252 or utf-16"
 
@@ -52,7 +54,7 @@ def _as_utf8(stream: IO[bytes], settings: DataSettings) -> bytes:
     text = io.BytesIO()
     try:
         with io.TextIOWrapper(stream, settings.encoding) as reader:
-            while block := reader.read(_HEAD_BYTES):
+            while block := reader.read(_READ_CHARACTERS):
                 if "\0" in block:
                     if block.endswith("\0" * 8):
                         raise StiefelError("damaged: the text runs into zero bytes, as an unfinished download does")
@@ -68,13 +70,14 @@ def _as_utf8(stream: IO[bytes], settings: DataSettings) -> bytes:
 
 def _shape(text: bytes, settings: DataSettings) -> tuple[str, int]:
     """The separator that splits the most of the first lines into the same number of fields, and that number."""
-    head = b"\n".join(text[:_HEAD_BYTES].split(b"\n", _HEAD_LINES)[:-1] or [text[:_HEAD_BYTES]])
-    lines = re.sub(rb'"[^"]*"', b"x", head).split(b"\n")
+    head = b"".join(islice(io.BytesIO(text), _HEAD_LINES))
+    lines = (re.sub(rb'"[^"]*"', b"x", head) if b'"' in head else head).split(b"\n")
+    lines = lines[:: 1 + len(lines) // _SAMPLE_LINES]
     shapes = []
     for separator in [settings.separator] if settings.separator else _SEPARATORS:
         mark = separator.encode()
         if mark in head:
-            widths = Counter(len(line.split()) if mark == b" " else line.count(mark) + 1 for line in lines)
+            widths = Counter([len(line.split()) if mark == b" " else line.count(mark) + 1 for line in lines])
             shapes += [(count, separator, width) for width, count in widths.items() if width > 1]
     return max(shapes, key=lambda shape: shape[0], default=(0, settings.separator or ",", 1))[1:]
 

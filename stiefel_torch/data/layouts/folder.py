@@ -102,26 +102,29 @@ def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> li
 
 def _joined(files: Contents, settings: DataSettings) -> tuple[Table, np.ndarray] | None:
     """All the files' rows under the first file's header, and each row's file; None unless that is all they hold."""
-    grids = [content for (content,) in files.values() if isinstance(content, Grid)]
-    first = formats.only_table(next(iter(files.values())), settings)
-    date = _date_column(first, settings)
-    if grids:
-        start = int(first.rows[0]) - 1
-        is_even = all((grid.widths == len(first.names)).all() for grid in grids)
-        if not is_even or [str(cell).strip() for cell in _first_row(grids[0])[1:]] != first.names[1:]:
-            return None
-        if matches(pa.concat_tables(grid.cells.slice(0, start) for grid in grids).column(date), _DATED).any():
-            return None
-        bodies = [grid.cells.slice(start).columns for grid in grids]
-    else:
-        bodies = [content.columns for (content,) in files.values() if isinstance(content, Table)]
-    owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [len(body[0]) for body in bodies])
-    table = replace(first, columns=list(map(join_columns, zip(*bodies, strict=True))), rows=np.arange(len(owners)))
-    if not all(len(body[0]) for body in bodies) or (
-        grids and not matches(table.codes(date).chunk(0).dictionary, _DATED).all()
-    ):
+    contents = [content for (content,) in files.values()]
+    first = formats.only_table(contents[:1], settings)
+    date, start = _date_column(first, settings), int(first.rows[0]) - 1
+    grids = [content for content in contents if isinstance(content, Grid)]
+    if grids and not _share_header(grids, first, date):
         return None
-    return table, owners
+    bodies = [
+        each.cells.slice(start) if isinstance(each, Grid) else pa.table(each.columns, first.names) for each in contents
+    ]
+    owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [body.num_rows for body in bodies])
+    table = replace(first, columns=pa.concat_tables(bodies).columns, rows=np.arange(len(owners)))
+    has_only_data = not grids or matches(table.codes(date).chunk(0).dictionary, _DATED).all()
+    return (table, owners) if has_only_data and all(body.num_rows for body in bodies) else None
+
+
+def _share_header(grids: list[Grid], first: Table, date: int) -> bool:
+    """Whether the row that all begin with names the columns, and the data begin no sooner than in `first`."""
+    labels = [str(cell).strip() for cell in _first_row(grids[0])]
+    if labels[1:] != first.names[1:] or any((grid.widths != len(labels)).any() for grid in grids):
+        return False
+    if (start := int(first.rows[0]) - 1) == 1:
+        return True
+    return not matches(join_columns([grid.cells.column(date)[:start] for grid in grids]), _DATED).any()
 
 
 def _date_column(table: Table, settings: DataSettings) -> int:

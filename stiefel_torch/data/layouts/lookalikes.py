@@ -1,5 +1,6 @@
 """Columns that pass for stocks, but are one stock's fields under names that are not known."""
 
+import re
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +11,8 @@ from stiefel_torch.errors import StiefelError
 
 _MOST_FIELDS = 16
 _FEWEST_ROWS = 8
+_FEWEST_ROWS_FOR_TICKERS = 60  # over fewer rows, stocks rebased to one level can pass for a range by chance
+_TICKER = re.compile(r"\^?([A-Z]{1,5}|[A-Z]{0,2}\d+)([-.= ].*)?")
 _SAMPLE_ROWS = 250
 _WIDEST_RANGE = 8  # in median moves of the close; a random walk's range in a day is about 2.3 of them
 _LARGEST_PRICE_MOVE = 0.25  # a median move, in logs, that no price has from row to row
@@ -22,7 +25,10 @@ def check_are_stocks(quotes: Quotes) -> None:
     filled = np.isfinite(quotes.values).mean(axis=0) > 0.5
     values = quotes.values[:, filled]
     values = values[np.isfinite(values).all(axis=1)][-_SAMPLE_ROWS:]
-    if len(values) < _FEWEST_ROWS:
+    are_tickers = all(map(_TICKER.fullmatch, quotes.stocks)) and not set("OHLC") <= set(quotes.stocks)
+    if are_tickers:
+        values = np.unique(values, axis=1)  # a stock may be listed twice
+    if len(values) < (_FEWEST_ROWS_FOR_TICKERS if are_tickers else _FEWEST_ROWS):
         return
     with np.errstate(all="ignore"):
         moves = np.median(np.nan_to_num(np.abs(np.diff(np.log(values), axis=0)), nan=np.inf), axis=0)
@@ -35,19 +41,24 @@ def check_are_stocks(quotes: Quotes) -> None:
 
 
 def _has_range(prices: np.ndarray) -> bool:
-    """Whether one column stays between two others, which keep close together and move together."""
+    """Whether most columns lie between two others, which move together and never drift from them."""
     logs = np.log(prices)
     moves = np.diff(logs, axis=0)
+    usual_move = np.median(np.abs(moves))
     together = np.atleast_2d(np.corrcoef(moves.T)) > 0.3
+
+    def drifts(gaps: np.ndarray) -> np.ndarray:
+        """The gap between two stocks wanders, while a bar's is new each day: its steps are as large as its spread."""
+        spread = np.abs(gaps - np.median(gaps, axis=0)).mean(axis=0)
+        return spread > 1.2 * np.abs(np.diff(gaps, axis=0)).mean(axis=0) + 0.1 * usual_move
+
     for high, low in permutations(range(prices.shape[1]), 2):
-        width = logs[:, high] - logs[:, low]
-        # Two stocks that start level drift apart; a day's range does not last.
-        drifts = np.abs(width - np.median(width)).mean() > 1.5 * np.abs(np.diff(width)).mean() + 1e-9
-        if (width < 0).any() or drifts or not together[high, low]:
+        above, below = logs - logs[:, [low]], logs[:, [high]] - logs
+        width = above[:, high]
+        if (width < 0).any() or np.median(width) > _WIDEST_RANGE * usual_move or not together[high, low]:
             continue
-        inside = ((logs <= logs[:, [high]]) & (logs >= logs[:, [low]])).mean(axis=0) >= 0.95
-        inside[[high, low]] = False
-        if (inside & (np.median(width) <= _WIDEST_RANGE * np.median(np.abs(moves), axis=0))).any():
+        inside = (((above >= 0) & (below >= 0)).mean(axis=0) >= 0.95) & ~drifts(above) & ~drifts(below)
+        if inside[high] and inside.sum() > max(2, prices.shape[1] / 2):
             return True
     return False
 

@@ -25,7 +25,7 @@ def find_series(table: Table, positions: list[int], settings: DataSettings) -> d
 
 
 def _from_rows(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
-    rows = [(row[0], _unmerged(row, positions)) for row in table.header if any(row[at] for at in positions)]
+    rows = [(row[0], _unmerged(row, positions)) for row in table.header if any(row[1:])]
     candidates = []
     for (_, fields), (corner, stocks) in permutations(rows, 2):
         pairs = list(zip(fields, stocks, strict=True))
