@@ -47,11 +47,13 @@ class TransferSettings(GoalSettings):
 class ForecastSettings(GoalSettings):
     """The `[forecast]` table."""
 
-    clip: _Clip = Field(8.0, description=_CLIP)
+    clip: _Clip = Field(30.0, description=_CLIP)
     scale_days: bool = Field(True, description="Divide each day by its dispersion, so that all count alike.")
-    whitening: float = Field(
-        1.0, ge=0, le=1, description="How far shared components of the target are cut: 1 is to the noise edge."
+    whitening: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = Field(
+        "auto",
+        description="How far the target's shared components are cut: 1 is to the noise edge, and `auto` is "
+        "days / (days + stocks).",
     )
     half_life: Literal["auto", "off"] | Annotated[float, Field(ge=1)] = Field(
-        "auto", description="The age at which a day counts half; `auto` is a quarter of the days, and at least 250."
+        "auto", description="The age at which a day counts half; `auto` is a sixth of the days, and at least 170."
     )

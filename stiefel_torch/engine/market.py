@@ -59,8 +59,18 @@ def neutralise(values: Tensor, betas: Tensor | None = None, groups: Tensor | Non
     return centred
 
 
-def remove_market(returns: Tensor, how: str, window: int) -> Tensor:
-    """`returns` as they are ('none'), less the day's mean ('mean'), or also less what past betas explain ('beta')."""
-    if how == "none":
+def remove_market(
+    returns: Tensor, how: str, window: int, groups: Tensor | None = None, members: Tensor | None = None
+) -> Tensor:
+    """`returns` as they are ('none'), less the day's mean ('mean'), or also less what past betas explain ('beta').
+
+    With `groups`, each group's own mean is removed in every case. Those that `members` (stocks, days) marks are made
+    neutral among themselves, as they are when scored; the others, which serve only as history, among all stocks.
+    """
+    if how == "none" and groups is None:
         return returns
-    return neutralise(returns, past_betas(returns, window)[:, :-1] if how == "beta" else None)
+    betas = past_betas(returns, window)[:, :-1] if how == "beta" else None
+    among_all = neutralise(returns, betas, groups)
+    if members is None:
+        return among_all
+    return torch.where(members, neutralise(returns.masked_fill(~members, torch.nan), betas, groups), among_all)

@@ -11,12 +11,14 @@ class Task(NamedTuple):
     """Predict the sum of the next h returns, for each h of `horizons`, from `depth` lags.
 
     A stock is scored once it has the share `min_history` of those lags. The target starts `delay` periods late.
+    `eligible` (stocks, days), if given, is false where a stock must not be scored, as outside the universe.
     """
 
     depth: int
     horizons: tuple[int, ...] = (1,)
     min_history: float = 0.5
     delay: int = 0
+    eligible: Tensor | None = None
 
 
 def has_gaps(returns: Tensor) -> bool:
@@ -58,8 +60,12 @@ def forward_returns(returns: Tensor, task: Task) -> Tensor:
     targets = returns.new_empty(len(task.horizons), len(returns), returns.shape[1] - task.depth)
     for target, horizon in zip(targets, task.horizons, strict=True):
         target.copy_(forward_sum(returns[:, task.depth :], horizon, task.delay))
-    if has_gaps(returns):
+    gaps = has_gaps(returns)
+    if gaps:
         targets.masked_fill_(~enough_history(returns, task)[:, :-1], torch.nan)
+    if task.eligible is not None:
+        targets.masked_fill_(~task.eligible[:, task.depth :], torch.nan)
+    if gaps or task.eligible is not None:
         for target in targets:
             target[:, lonely_days(~target.isnan())] = torch.nan
     return targets

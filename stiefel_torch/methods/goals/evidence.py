@@ -19,15 +19,15 @@ class Evidence(NamedTuple):
     noise: float
 
 
-def lag_evidence(inputs: Tensor, targets: Tensor, extra_lags: int = 0) -> Evidence:
+def lag_evidence(inputs: Tensor, targets: Tensor, extra: int = 0) -> Evidence:
     """The mean over days of <x_(t-k), y_t> / |x|, where |x| is the typical length of the inputs in day t's window.
 
-    `inputs` is (stocks, days) and `targets` (stocks, days - depth); there are depth + `extra_lags` lags. The noise
+    `inputs` is (stocks, days) and `targets` (stocks, days - depth); there are depth + `extra` lags. The noise
     comes from the scatter between days. Short lags have the most, and lag k counts 1 / k in its average.
     """
     depth = inputs.shape[1] - targets.shape[1]
     window = trailing_sum(sum_of_squares(inputs, 0)[0, :-1].double(), depth).clamp_min(0) / depth
-    products = daily_products(pad(inputs, (extra_lags, 0)) if extra_lags else inputs, targets)
+    products = daily_products(pad(inputs, (extra, 0)) if extra else inputs, targets)
     products *= reciprocal(window.sqrt()).to(products)[:, None]
     days = max(1, int(((targets.amax(0) != 0) | (targets.amin(0) != 0)).sum()))
     correlation = products.sum(0).to("cpu", torch.float64) / days
@@ -37,10 +37,24 @@ def lag_evidence(inputs: Tensor, targets: Tensor, extra_lags: int = 0) -> Eviden
 
 
 def one_day(task: Task) -> Task:
-    """The task whose evidence serves every horizon. Its days do not overlap, so their errors are uncorrelated."""
-    return task._replace(horizons=(1,))
+    """The task whose evidence serves every horizon and delay. Its days do not overlap, so nor do their errors."""
+    return task._replace(horizons=(1,), delay=0)
+
+
+def starts_with_one_day(task: Task) -> bool:
+    """Whether the task's first target is that of `one_day`."""
+    return task.horizons[0] == 1 and not task.delay
+
+
+def extra_lags(task: Task) -> int:
+    """How far past the depth the one-day evidence must reach."""
+    return task.delay + max(task.horizons) - 1
 
 
 def over_horizons(correlation: Tensor, task: Task) -> Tensor:
-    """(horizons, depth) from one-day correlations: a sum of h returns meets lag k at lags k to k + h - 1."""
-    return torch.stack([trailing_sum(correlation, each)[: task.depth] / each**0.5 for each in task.horizons])
+    """(horizons, depth) from one-day correlations.
+
+    A sum of h returns that starts d days late meets lag k at the lags from k + d to k + d + h - 1.
+    """
+    late = correlation[task.delay :]
+    return torch.stack([trailing_sum(late, each)[: task.depth] / each**0.5 for each in task.horizons])

@@ -8,12 +8,13 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.objective import Prior
 from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.components import Components, shared_components
-from stiefel_torch.methods.goals.evidence import lag_evidence, one_day, over_horizons
+from stiefel_torch.methods.goals.evidence import extra_lags, lag_evidence, one_day, over_horizons, starts_with_one_day
 from stiefel_torch.methods.goals.posterior import posterior
 from stiefel_torch.methods.goals.scaling import lengths, reciprocal, soft_clip, standardise
 from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
-_HALF_LIVES, _LEAST_HALF_LIFE = 4, 250  # `auto` fits this many into the days predicted, unless they would be shorter
+# Both pairs were chosen on the daily markets of docs/goals.md.
+_HALF_LIVES, _LEAST_HALF_LIFE = 6, 170  # `auto` fits this many into the days predicted, unless they would be shorter
 # Every lag keeps a little gain: the optimiser can then reach any filter, and horizons that must share factors are
 # compared fairly at all lags. It is that of a white prior with this variance, up to a limit.
 _WHITE_VARIANCE, _MOST_WHITE_GAIN = 5e-7, 0.02
@@ -26,16 +27,18 @@ def prepare(returns: Tensor, task: Task, model: ModelSettings) -> TrainingSet:
     training = _weighted_set(panel, task, components, settings)
     if not settings.prior:
         return training
-    next_day = training if task.horizons[0] == 1 else _weighted_set(panel, one_day(task), components, settings)
-    evidence = lag_evidence(training.inputs, next_day.targets[0], max(task.horizons) - 1)
+    next_day = training if starts_with_one_day(task) else _weighted_set(panel, one_day(task), components, settings)
+    evidence = lag_evidence(training.inputs, next_day.targets[0], extra_lags(task))
     mean, gain = posterior(evidence, settings)
-    depth = task.depth
+    depth, lags = task.depth, slice(task.delay, task.delay + task.depth)
     measured = [
-        evidence.correlation[:depth] if horizon == 1 else lag_evidence(training.inputs, targets).correlation
+        evidence.correlation[:depth]
+        if horizon == 1 and not task.delay
+        else lag_evidence(training.inputs, targets).correlation
         for horizon, targets in zip(task.horizons, training.targets, strict=True)
     ]
     white_gain = min(_WHITE_VARIANCE / evidence.noise, _MOST_WHITE_GAIN)
-    basis = torch.linalg.cholesky(gain[:depth, :depth] + white_gain * torch.eye(depth))
+    basis = torch.linalg.cholesky(gain[lags, lags] + white_gain * torch.eye(depth))
     # On white inputs the optimum is basis · (basisᵀ · measured + shift), and this shift makes it the posterior mean.
     wanted = torch.linalg.solve_triangular(basis.T, over_horizons(mean, task), upper=True, left=False)
     shift = wanted - torch.stack(measured) @ basis
@@ -57,12 +60,24 @@ def _weighted_set(panel: Tensor, task: Task, components: Components, settings: F
     """The plain set with whitened targets, whose lengths fall with their age and have a mean of one."""
     training = plain_set(panel, task)
     for horizon, targets in enumerate(training.targets):
-        components.remove(targets, settings.whitening * components.strength)
+        components.remove(targets, _whitening(training, settings.whitening) * components.strength)
         if training.mask is not None:
             targets *= training.mask[horizon]
         size = lengths(targets, 0)[0]
         targets *= _recency(size > 0, settings.half_life).to(size) * reciprocal(size)
     return training
+
+
+def _whitening(training: TrainingSet, setting: float | str) -> float:
+    """How far components are cut. `auto` is days / (days + stocks).
+
+    Components are found on the very days that are fitted. Where stocks outnumber days, as in a monthly panel, they are
+    mixes of a few periods' returns, so a return that persists is itself a component, and cutting it erases the signal.
+    """
+    if not isinstance(setting, str):
+        return setting
+    stocks, days = training.inputs.shape
+    return days / (days + stocks)
 
 
 def _recency(counted: Tensor, half_life: float | str) -> Tensor:

@@ -1,16 +1,20 @@
 """From a panel to the training set of the settings' goal."""
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from stiefel_torch.config.base import resolve
 from stiefel_torch.config.model import GOALS, ModelSettings
-from stiefel_torch.data.panel import Panel
+from stiefel_torch.data.doubts import Doubt
+from stiefel_torch.data.panel import Panel, panel_from_returns
 from stiefel_torch.engine.market import remove_market
-from stiefel_torch.engine.targets import quoted_stocks
+from stiefel_torch.engine.targets import enough_history, has_gaps
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.returns import returns_tensor
 from stiefel_torch.methods.filters import task_of
+from stiefel_torch.methods.goals.crashes import with_crash_risk
 from stiefel_torch.methods.goals.training_set import TrainingSet
 
 MIN_STOCKS, MIN_DAYS = 2, 10  # the days are those left to predict, after the lags, the delay and the longest horizon
@@ -39,13 +43,32 @@ def returns_of(data: Panel | Tensor) -> Tensor:
 
 
 def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> TrainingSet:
-    """The data as the goal wants them."""
-    returns = quoted_stocks(returns_of(data).to(device, getattr(torch, settings.dtype)))
-    check_size(returns, settings)
-    returns = remove_market(returns.contiguous(), settings.market_removal, settings.depth)
-    training = resolve(GOALS[settings.goal].prepare)(returns, task_of(settings), settings)
+    """The data as the goal wants them: without doubtful values or the market's move, and with members as targets."""
+    as_read = returns_of(data).to(device, getattr(torch, settings.dtype))
+    if isinstance(data, Tensor):
+        data = panel_from_returns(__import__("pandas").DataFrame(data.numpy().T), "", "frame")
+    members = None if data.eligible is None else _by_stock(data.eligible[:-1], device)
+    doubts = _by_stock(data.doubts, device) if _heeds_doubts(data, settings) else None
+    groups = group_codes(data, settings)
+    if has_gaps(as_read):  # a stock that is listed later must not change an earlier fit
+        kept = ~as_read.isnan().all(1)
+        as_read, members, doubts = (None if each is None else each[kept] for each in (as_read, members, doubts))
+        groups = None if groups is None else groups[kept.to(groups.device)]
+    check_size(as_read, settings)
+
+    returns, task = as_read.contiguous(), task_of(settings)._replace(eligible=members)
+    if doubts is not None:
+        # A doubtful return is neither input nor target, but it counts as history, as it does when predicting.
+        ready = pad(enough_history(returns, task)[:, :-1], (task.depth, 0))
+        task = task._replace(min_history=0.0, eligible=ready if members is None else ready & members)
+        returns = returns.masked_fill(doubts != 0, torch.nan)
+    returns = remove_market(returns, settings.market_removal, settings.depth, groups, members)
+    if doubts is not None:
+        returns = with_crash_risk(returns, as_read, (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT), task)
+
+    training = resolve(GOALS[settings.goal].prepare)(returns, task, settings)
     if not training.lengths.any(-1).all():
-        raise StiefelError(_why_no_target(returns, settings))
+        raise StiefelError(_why_no_target(data, settings))
     return training
 
 
@@ -54,10 +77,26 @@ def preparation_of(settings: ModelSettings) -> str:
     return settings.model_dump_json(exclude={"training", "factors", "seed"})
 
 
-def _why_no_target(returns: Tensor, settings: ModelSettings) -> str:
-    if not (missing := float(returns.isnan().float().mean())):
-        return "nothing to learn from: no day has a return that moves, once `market` is applied"
+def _heeds_doubts(data: Panel, settings: ModelSettings) -> bool:
+    """The plain optimum of a frame is that of the very numbers that were handed over."""
+    is_exact = GOALS[settings.goal].protocol == "in_sample" and data.summary.layout == "frame"
+    return data.doubts is not None and not is_exact
+
+
+def _by_stock(values: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(values.T.copy()).to(device)
+
+
+def _why_no_target(data: Panel, settings: ModelSettings) -> str:
+    missing = np.isnan(data.returns.to_numpy()).mean()
+    if not missing:
+        outside = "" if data.members is None else " in data.universe"
+        return f"nothing to learn from: no day has two stocks{outside} with returns that move and are not doubtful"
     return (
         f"nothing to learn from: {missing:.0%} of the returns are missing, and no day has two stocks that move and "
         f"have min_history = {settings.min_history} of their {settings.depth} lags; lower min_history or depth"
     )
+
+
+def group_codes(data, settings):
+    return None

@@ -13,7 +13,7 @@ from stiefel_torch.engine.blocks import total
 from stiefel_torch.engine.objective import Prior
 from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.components import Components, shared_components
-from stiefel_torch.methods.goals.evidence import lag_evidence, one_day, over_horizons
+from stiefel_torch.methods.goals.evidence import extra_lags, lag_evidence, one_day, over_horizons, starts_with_one_day
 from stiefel_torch.methods.goals.posterior import posterior
 from stiefel_torch.methods.goals.scaling import Scaled, reciprocal, soft_clip, standardise
 from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
@@ -59,9 +59,9 @@ def prepare(returns: Tensor, task: Task, model: ModelSettings) -> TrainingSet:
     scaled = standardise(returns)
     panel, denoiser = _clipped_panel(scaled, settings)
     training = denoiser.training_set(panel, task)
-    shift = torch.zeros(task.depth + max(task.horizons) - 1, dtype=torch.float64)
+    shift = torch.zeros(task.depth + extra_lags(task), dtype=torch.float64)
     if settings.neighbours:
-        next_day = training if task.horizons[0] == 1 else denoiser.training_set(panel, one_day(task))
+        next_day = training if starts_with_one_day(task) else denoiser.training_set(panel, one_day(task))
         shift += settings.neighbours * _neighbouring_lags(next_day, task)
     if settings.prior:
         shift += (1 - denoiser.noise_weight) * _own_autocorrelation(scaled, denoiser, task, settings)
@@ -93,7 +93,7 @@ def _neighbouring_lags(next_day: TrainingSet, task: Task) -> Tensor:
         targets = targets - targets.mean(0)
     else:
         targets = (targets - targets.sum(0) / next_day.mask[0].sum(0).clamp_min(1)) * next_day.mask[0]
-    correlation = pad(lag_evidence(next_day.inputs, targets, max(task.horizons) - 1).correlation, (1, 1))
+    correlation = pad(lag_evidence(next_day.inputs, targets, extra_lags(task)).correlation, (1, 1))
     return correlation[2:] + correlation[:-2]
 
 
@@ -106,4 +106,4 @@ def _own_autocorrelation(scaled: Scaled, denoiser: _Denoiser, task: Task, settin
     own = denoiser.components.remove(denoiser.weigh_days(training.targets[0]), denoiser.components.strength)
     if training.mask is not None:
         own *= training.mask[0]
-    return posterior(lag_evidence(training.inputs, own, max(task.horizons) - 1), settings).mean
+    return posterior(lag_evidence(training.inputs, own, extra_lags(task)), settings).mean

@@ -1,0 +1,47 @@
+"""Large doubtful moves are left out of a fit. This puts back the risk of them, where it offsets what would be learnt.
+
+If recent losers sometimes crash, and otherwise drift up to make up for it, the other days alone teach that losers win.
+A crash cannot simply stay in: a cosine would shrink it with its day, and it may be an unadjusted split.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from stiefel_torch.engine.banded import apply_filter, daily_products
+from stiefel_torch.engine.blocks import sum_of_squares
+from stiefel_torch.engine.targets import Task
+from stiefel_torch.methods.goals.scaling import reciprocal
+
+_STANDARD_ERRORS = 2.0  # moves that fall at random pass this in one fit of forty
+_LARGEST_MOVE = 1.0  # no fall is larger, and so no wrong price counts for more than a bankruptcy
+_LARGEST_INPUT = 0.3  # where moves begin to be doubted
+
+
+def with_crash_risk(returns: Tensor, as_read: Tensor, large: Tensor, task: Task) -> Tensor:
+    """`returns` (stocks, days), which lack the `large` moves of `as_read`, less the signal that those moves offset.
+
+    The signal is a rough forecast of `returns` from their own past. If the moves' regression on it has a slope that is
+    significantly below zero, that share of it is taken out, up to the whole.
+    """
+    depth = task.depth
+    stock, day = (large & task.eligible)[:, depth:].nonzero().unbind(1)
+    if len(day) <= _STANDARD_ERRORS**2:  # too few to be significant
+        return returns
+    inputs = returns.nan_to_num().clamp_(-_LARGEST_INPUT, _LARGEST_INPUT)
+    counted = task.eligible[:, depth:] & ~returns[:, depth:].isnan()
+    signal = apply_filter(inputs, _rough_filter(inputs, inputs[:, depth:] * counted))[:, :-1]
+    offsets = signal[stock, day] * as_read[stock, day + depth].clamp(-_LARGEST_MOVE, _LARGEST_MOVE)
+    if not offsets.sum() < -_STANDARD_ERRORS * offsets.norm():
+        return returns
+    # Beside the moves' covariance with the signal stands that of the other days.
+    share = -offsets.sum() / (signal * inputs[:, depth:] * counted).sum()
+    return returns - share.clamp(0, 1) * pad(signal, (depth, 0))
+
+
+def _rough_filter(inputs: Tensor, targets: Tensor) -> Tensor:
+    """Each lag's regression coefficient, averaged over octaves: lag 1, lags 2 and 3, lags 4 to 7, and so on."""
+    coefficients = daily_products(inputs, targets).sum(0) * reciprocal(sum_of_squares(targets, 0).sum())
+    octave = torch.arange(1, len(coefficients) + 1, device=inputs.device).log2().floor()
+    same_octave = (octave[:, None] == octave).to(inputs.dtype)
+    return same_octave @ coefficients / same_octave.sum(1)
