@@ -1,7 +1,6 @@
 """Stock-return factors on the Stiefel manifold. Names load on first use, so importing the package is instant."""
 
 import os
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from stiefel_torch.errors import StiefelError
@@ -9,8 +8,10 @@ from stiefel_torch.errors import StiefelError
 if TYPE_CHECKING:
     from stiefel_torch.api.factors import StiefelFactors, mean_cosine_loss
     from stiefel_torch.api.ranker import StiefelRanker, backtest
-    from stiefel_torch.data.reader import read_returns
-    from stiefel_torch.data.simulated import simulate_market
+    from stiefel_torch.api.validation import load_run, validate
+    from stiefel_torch.data.panel import Panel as Bars
+    from stiefel_torch.data.reader import read_bars, read_returns
+    from stiefel_torch.data.simulated import simulate_bars, simulate_market
     from stiefel_torch.engine.canonical import canonical_form
     from stiefel_torch.engine.model import FactorModel
 
@@ -18,31 +19,47 @@ if TYPE_CHECKING:
 # otherwise a third of a large fit's time.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
+_HOMES = {
+    "Bars": "data.panel:Panel",
+    "FactorModel": "engine.model:FactorModel",
+    "StiefelFactors": "api.factors:StiefelFactors",
+    "StiefelRanker": "api.ranker:StiefelRanker",
+    "backtest": "api.ranker:backtest",
+    "canonical_form": "engine.canonical:canonical_form",
+    "load_run": "api.validation:load_run",
+    "mean_cosine_loss": "api.factors:mean_cosine_loss",
+    "read_bars": "data.reader:read_bars",
+    "read_returns": "data.reader:read_returns",
+    "simulate_bars": "data.simulated:simulate_bars",
+    "simulate_market": "data.simulated:simulate_market",
+    "validate": "api.validation:validate",
+}
+
 __all__ = [
+    "Bars",
     "FactorModel",
     "StiefelError",
     "StiefelFactors",
     "StiefelRanker",
     "backtest",
     "canonical_form",
+    "load_run",
     "mean_cosine_loss",
+    "read_bars",
     "read_returns",
+    "simulate_bars",
     "simulate_market",
+    "validate",
 ]
-
-_HOMES = {
-    "FactorModel": "engine.model",
-    "StiefelFactors": "api.factors",
-    "StiefelRanker": "api.ranker",
-    "backtest": "api.ranker",
-    "canonical_form": "engine.canonical",
-    "mean_cosine_loss": "api.factors",
-    "read_returns": "data.reader",
-    "simulate_market": "data.simulated",
-}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from stiefel_torch.config.base import resolve
+
+    return resolve(_HOMES[name])
+
+
+def __dir__() -> list[str]:
+    return __all__

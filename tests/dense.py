@@ -1,7 +1,10 @@
 """Slow, plain references: every lag written out, and loops over days."""
 
 import numpy as np
+import pandas as pd
 import torch
+
+from stiefel_torch.data.panel import panel_from_returns
 
 
 def lag_tensor(returns, depth):
@@ -44,3 +47,8 @@ def planted(weights, stocks, days, seed=0):
     for day in range(depth, days):
         returns[:, day] += returns[:, day - depth : day][:, ::-1] @ weights
     return torch.from_numpy(returns)
+
+
+def panel(returns):
+    """A panel of `returns` (stocks, days), with no checks and no marks."""
+    return panel_from_returns(pd.DataFrame(np.asarray(returns).T), "a test", "frame")

@@ -1,37 +1,80 @@
-"""The scikit-learn face of the lag model."""
+"""The scikit-learn face of the model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
+from stiefel_torch.api.arguments import panel_for, plain
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.training import TrainingSettings
+from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.objective import Objective
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit, objective_of, task_of
-from stiefel_torch.validation.scoring import Predictor, Scorer
-from stiefel_torch.workflows.inputs import as_tensor, saved_start
+from stiefel_torch.methods.base import Customisation, PanelMethod
+from stiefel_torch.methods.goals.fitting import objective_of
+from stiefel_torch.methods.registry import model_for
+from stiefel_torch.validation.scoring import Scorer
+from stiefel_torch.workflows.inputs import started
 from stiefel_torch.workflows.predict import horizon_position, scores_at_each_close
 
 _DEFAULT = ModelSettings()
-_TELLING_ROWS = 40
 
 
 class StiefelFactors(BaseEstimator):
-    """Learns A (depth, factors) with orthonormal columns and beta, so that A·beta turns past returns into a score.
+    """Learns A, with orthonormal columns, and a head that turns its factors into a score for each stock.
 
-    Parameters are the config's top-level and `[training]` settings; `transfer` and `forecast` take those tables as
-    dicts. Returns are a DataFrame or array with dates down and stocks across, and NaN for missing.
+    On a frame of returns R (dates down, stocks across, NaN for missing) the score is the challenge's plain filter,
+    S_t = Σ_k (A·beta)_k R_(t-k). On `Bars`, channels made from the bars go through A. Training maximises the mean over
+    dates of cos(S_t, R_(t+delay)).
 
-    After `fit`: `A_`, whose row k weighs lag k + 1; `beta_`, (factors,) or with several horizons (factors, horizons);
-    `determined_`, which columns of `A_` the data determine; `n_iter_`; and `stop_reason_`.
+    Args:
+        goal: "forecast" (later dates), "trade" (profit after costs), "transfer" (other stocks) or "in_sample".
+        depth: How many past periods a score may use.
+        factors: The columns of A.
+        horizons: The lengths of the forward returns that share A.
+        delay: Periods between the last input and the start of the target; by default 0, and 1 under "trade".
+        inputs: The fields to learn from; by default all of the bars. ["returns"] gives the plain filter.
+        head: On bars, "linear" for a plain beta, "network" to add a small network, or "auto".
+        cost_bps: The cost that "trade" trains for, in basis points of the value traded.
+        market: How the market's move is removed: "none", "mean", "beta" or "auto".
+        neutral: "groups" to be neutral within the bars' groups.
+        min_history: The share of its lags that a stock needs to be scored.
+        seed: Seeds every random draw.
+        device: "cpu", "cuda" or "auto".
+        dtype: "float32" or "float64", for training.
+        loss: "cosine", "mse", "rank", or a function of (prediction, target, mask), each (periods, stocks).
+        penalty: A function of (a, beta), whose value is added to the loss.
+        optimizer: "adam", "sgd", "line_search", or a function from the parameters to a torch optimiser.
+        manifold: "euclidean", "canonical", or a geoopt manifold.
+        batch_periods: Periods in each step.
+        steps: The most steps to take.
+        tolerance: Stop when the estimated gain in mean cosine is below this.
+        learning_rate: A's first step, as a multiple of the estimated angle to the optimum.
+        beta_learning_rate: The same for beta.
+        schedule: "adaptive", "constant", "cosine" or "plain".
+        adam_betas: Adam's decay rates.
+        init: "covariance", "random", or the folder of a saved run.
+        transfer: The config's `[transfer]` table.
+        forecast: The config's `[forecast]` table.
+
+    Attributes:
+        A_: For the plain filter (depth, factors), and row k weighs lag k + 1.
+        beta_: For the plain filter (factors,), or with several horizons (factors, horizons).
+        determined_: Which columns of the plain filter's `A_` the data determine.
+        n_iter_: The steps taken.
+        stop_reason_: Why training ended.
+
+    Example:
+        >>> from stiefel_torch import StiefelFactors, simulate_market
+        >>> returns = simulate_market()
+        >>> model = StiefelFactors().fit(returns[:1000])
+        >>> model.score(returns[750:]) > 0  # later dates: the first 250 rows are only lags
+        True
     """
 
     def __init__(
@@ -41,11 +84,21 @@ class StiefelFactors(BaseEstimator):
         depth: int = _DEFAULT.depth,
         factors: int = _DEFAULT.factors,
         horizons: Sequence[int] = tuple(_DEFAULT.horizons),
+        delay: int | None = None,
+        inputs: Sequence[str] | None = None,
+        head: str = _DEFAULT.head,
+        cost_bps: float = _DEFAULT.cost_bps,
         market: str = _DEFAULT.market,
+        neutral: str = _DEFAULT.neutral,
         min_history: float = _DEFAULT.min_history,
         seed: int = _DEFAULT.seed,
         device: str = _DEFAULT.device,
         dtype: str = _DEFAULT.dtype,
+        loss: str | Callable[..., Any] = _DEFAULT.training.loss,
+        penalty: Callable[..., Any] | None = None,
+        optimizer: str | Callable[..., Any] = _DEFAULT.training.optimizer,
+        manifold: Any = _DEFAULT.training.manifold,
+        batch_periods: int | None = _DEFAULT.training.batch_periods,
         steps: int = _DEFAULT.training.steps,
         tolerance: float = _DEFAULT.training.tolerance,
         learning_rate: float = _DEFAULT.training.learning_rate,
@@ -56,120 +109,94 @@ class StiefelFactors(BaseEstimator):
         transfer: Mapping[str, Any] | None = None,
         forecast: Mapping[str, Any] | None = None,
     ) -> None:
-        self.goal = goal
-        self.depth = depth
-        self.factors = factors
-        self.horizons = horizons
-        self.market = market
-        self.min_history = min_history
-        self.seed = seed
-        self.device = device
-        self.dtype = dtype
-        self.steps = steps
-        self.tolerance = tolerance
-        self.learning_rate = learning_rate
-        self.beta_learning_rate = beta_learning_rate
-        self.schedule = schedule
-        self.adam_betas = adam_betas
-        self.init = init
-        self.transfer = transfer
-        self.forecast = forecast
+        # scikit-learn asks that each parameter be stored as it is, under its own name.
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, returns: pd.DataFrame | np.ndarray, y: None = None) -> Self:
-        """Fit on all of `returns`. The targets are their own later rows, so `y` is ignored."""
-        settings = _settings(vars(self))
-        result = fit(Job(as_tensor(_checked(returns)), settings, saved_start(settings)))
-        self.settings_ = settings
-        self.A_, beta, self.determined_ = (each.numpy() for each in result.factors)
-        self.beta_ = beta[:, 0] if len(settings.horizons) == 1 else beta
-        self.stop_reason_, self.n_iter_ = result.stop.reason, result.stop.steps
+    def fit(self, returns: Any, y: None = None) -> Self:
+        """Fit on all of `returns`, a frame or Bars. The targets are its own later rows, so `y` is ignored."""
+        settings = self.settings()
+        panel = panel_for(returns, settings, marks=settings.goal != "in_sample")
+        self.method_: PanelMethod = started(model_for(settings, panel, self.customisation())).fit(panel)
+        arrays, ending = self.method_.arrays(), self.method_.training
+        self.settings_, self.A_, self.determined_ = settings, arrays["A"], arrays.get("determined")
+        self.beta_ = arrays["beta"][:, 0] if arrays["beta"].shape[1:] == (1,) else arrays["beta"]
+        self.stop_reason_, self.n_iter_ = ending["reason"], ending["steps"]
         return self
 
-    def predict(self, returns: pd.DataFrame | np.ndarray, horizon: int | None = None) -> pd.DataFrame:
-        """Row t is the prediction for date t, from earlier rows: a score to rank by, not an expected return.
+    def predict(self, returns: Any, horizon: int | None = None) -> pd.DataFrame:
+        """Dates down and stocks across. Row t is made from earlier rows, and aims at the return of row t + `delay`.
 
-        The first `depth` rows are NaN, and so is a stock with too little history.
+        It is a score to rank by, not an expected return; under "trade" it is the weight to hold. A stock with too
+        little history has NaN, as all have in the plain filter's first `depth` rows.
         """
-        weights, frame = self._filter(horizon), _checked(returns)
-        predictor = Predictor(self._history(frame, 1), task_of(self.settings_), self.settings_.market_removal)
-        values = np.full(frame.shape, np.nan)
-        values[self.settings_.depth :] = predictor.predict(weights)[:, :-1].T.numpy()
-        predicted = pd.DataFrame(values, frame.index, frame.columns)
-        return predicted if frame.index.equals(given := pd.DataFrame(returns).index) else predicted.loc[given]
+        panel, scores = self._scores(returns, horizon, marks=False)
+        predicted = pd.DataFrame(scores[:-1], panel.returns.index, panel.returns.columns, copy=False)
+        reordered = isinstance(returns, pd.DataFrame) and not returns.index.equals(predicted.index)
+        return predicted.loc[returns.index] if reordered else predicted
 
-    def predict_next(self, returns: pd.DataFrame | np.ndarray, horizon: int | None = None) -> pd.Series:
-        """Each stock's score for the period after the last row, as `stiefel predict` gives it; NaN if unscored."""
-        return scores_at_each_close(_checked(returns), self._filter(horizon), self.settings_).iloc[-1].rename("score")
+    def predict_next(self, returns: Any, horizon: int | None = None) -> pd.Series:
+        """Each stock's score after the last row, as `stiefel predict` gives it; NaN for one that is left out."""
+        check_is_fitted(self)
+        panel, head = panel_for(returns, self.settings_), horizon_position(self.settings_, horizon)
+        return scores_at_each_close(self.method_, panel, head).iloc[-1].rename("score")
 
-    def score(self, returns: pd.DataFrame | np.ndarray, y: None = None, horizon: int | None = None) -> float:
-        """The mean cosine from row `depth` on, after the market's move is removed if `market` says so."""
-        weights = self._filter(horizon)
-        horizon = horizon or self.settings_.horizons[0]
-        task = task_of(self.settings_)._replace(horizons=(horizon,))
-        scorer = Scorer(self._history(_checked(returns), horizon), task, self.settings_.market_removal)
-        if np.isnan(score := scorer.mean_cosine(weights)):
-            raise StiefelError("nothing to score: no day has two stocks with enough history and a return that moves")
+    def score(self, returns: Any, y: None = None, horizon: int | None = None) -> float:
+        """The mean cosine from row `depth` on, after the market's move is removed if `market` says so.
+
+        It is the less favourable of the scores with and without doubtful returns; `validate` shows both.
+        """
+        panel, scores = self._scores(returns, horizon, marks=True)
+        periods = range(self.settings_.depth, len(panel.returns))
+        score = np.nan
+        if periods:
+            score = Scorer(panel, periods, self.settings_, horizon).mean_cosine(scores[periods.start : -1])
+        if np.isnan(score):
+            raise StiefelError(
+                f"nothing to score: after {periods.start} rows of lags, no day has two stocks with enough history "
+                "(min_history) and a return that moves"
+            )
         return score
 
-    def _filter(self, horizon: int | None) -> Tensor:
+    def settings(self) -> ModelSettings:
+        """The parameters as a config's settings. A function or object of your own stands beside them."""
+        given = {name: value for name, value in vars(self).items() if name not in self._own_parts()}
+
+        def among(names: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: plain(given[name]) for name in names if given.get(name) is not None}
+
+        training = among(TrainingSettings.model_fields)
+        return ModelSettings.parse({**among(ModelSettings.model_fields), "training": training})
+
+    def customisation(self) -> Customisation:
+        """The loss, penalty, optimiser and manifold, where they are your own."""
+        return Customisation(**self._own_parts())
+
+    def _own_parts(self) -> dict[str, Any]:
+        parts = {name: getattr(self, name) for name in ("loss", "penalty", "optimizer", "manifold")}
+        own = {name: part for name, part in parts.items() if part is not None and not isinstance(part, str)}
+        for name, part in parts.items():
+            if (name in own or (name == "penalty" and part is not None)) and not callable(part):
+                raise StiefelError(f"{name} cannot be {part!r}: see the parameters of StiefelFactors")
+        return own
+
+    def _scores(self, returns: Any, horizon: int | None, marks: bool) -> tuple[Panel, np.ndarray]:
         check_is_fitted(self)
-        beta = self.beta_.reshape(len(self.beta_), -1)
-        return torch.from_numpy(self.A_ @ beta[:, horizon_position(self.settings_, horizon)])
-
-    def _history(self, frame: pd.DataFrame, ahead: int) -> Tensor:
-        if len(frame) < (needed := self.settings_.depth + ahead):
-            raise StiefelError(f"too few days: the data have {len(frame)} rows, and this needs {needed}")
-        return as_tensor(frame)
+        head = horizon_position(self.settings_, horizon)
+        panel = panel_for(returns, self.settings_, marks or not self.method_.ignores_marks)
+        self.method_.check_history(panel, ahead=1)
+        return panel, self.method_.scores(panel, head)
 
 
-def mean_cosine_loss(returns: pd.DataFrame | np.ndarray, goal: str = "in_sample", **parameters: Any) -> Objective:
-    """The loss that `StiefelFactors(goal, **parameters)` minimises, for a training loop of your own."""
-    job = Job(as_tensor(_checked(returns)), _settings(vars(StiefelFactors(goal, **{"device": "cpu", **parameters}))))
-    return objective_of(job.data, job.settings)
+def mean_cosine_loss(returns: Any, goal: str = "in_sample", **parameters: Any) -> Objective:
+    """The loss that `StiefelFactors(goal, **parameters)` minimises on a frame of returns, for a loop of your own.
 
-
-def _settings(parameters: Mapping[str, Any]) -> ModelSettings:
-    def among(names: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: plain(parameters[name]) for name in names if parameters.get(name) is not None}
-
-    return ModelSettings.parse({**among(ModelSettings.model_fields), "training": among(TrainingSettings.model_fields)})
-
-
-def plain(value: Any) -> Any:
-    """The value as TOML would give it, since searches in scikit-learn pass NumPy's types."""
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(each) for each in value]
-    return str(value) if isinstance(value, Path) else value
-
-
-def _oldest_first(returns: pd.DataFrame | np.ndarray) -> pd.DataFrame:
-    """Rows in date order if the index holds dates, as timestamps, `date`s or ISO text; otherwise as they are."""
-    frame = returns if isinstance(returns, pd.DataFrame) else pd.DataFrame(returns)
-    dates = frame.index
-    if dates.inferred_type in ("string", "date", "datetime"):
-        try:
-            dates = pd.to_datetime(dates, format="ISO8601", utc=True)
-        except ValueError:
-            return frame
-    if not isinstance(dates, pd.DatetimeIndex | pd.PeriodIndex):
-        return frame
-    if dates.has_duplicates:
-        raise StiefelError(f"the date {frame.index[dates.duplicated()][0]} stands in more than one row")
-    return frame if dates.is_monotonic_increasing else frame.iloc[dates.argsort()]
-
-
-def _checked(returns: pd.DataFrame | np.ndarray) -> pd.DataFrame:
-    """`returns` oldest first, unless they plainly are something else."""
-    frame = _oldest_first(returns)
-    if len(frame) >= _TELLING_ROWS:
-        recent = as_tensor(frame.iloc[-_TELLING_ROWS:])
-        if (rising := (recent > 1).all(1)).any():
-            raise StiefelError(
-                f"the last {_TELLING_ROWS} values of {frame.columns[int(rising.nonzero()[0])]} are all above 1, "
-                "so they look like prices or labels; pass returns alone, as read_returns gives them"
-            )
-    return frame
+    Example:
+        >>> from stiefel_torch import FactorModel, mean_cosine_loss, simulate_market
+        >>> loss, model = mean_cosine_loss(simulate_market(), depth=20), FactorModel.random(inputs=20, factors=2)
+        >>> loss(model()).sum().backward()
+    """
+    if named := [name for name in ("penalty", "optimizer", "manifold") if name in parameters]:
+        raise StiefelError(f"mean_cosine_loss takes no {named[0]}: your own loop supplies it")
+    model = StiefelFactors(goal, **{"device": "cpu", **parameters})
+    settings = model.settings()
+    return objective_of(panel_for(returns, settings, marks=goal != "in_sample"), settings, model.customisation())

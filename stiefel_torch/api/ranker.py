@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stiefel_torch.api.factors import plain
+from stiefel_torch.api.arguments import plain
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks, ranking_table, read_frame

@@ -2,15 +2,17 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stiefel_torch.data.text import csv_text, printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from stiefel_torch.validation.significance import Estimate
 
 _QUIET_SECONDS = 5.0  # between progress lines, where there is no terminal to redraw
 _FILE_WIDTH = 200  # of a table that goes to a file or a pipe: wide enough to fold nothing
@@ -53,12 +55,12 @@ def number(value: float | None, form: str = ".4f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def interval(estimate: Mapping[str, Any] | None) -> str:
-    """A mean and the half-width of its 95% interval, from an Estimate as a dict."""
+def interval(estimate: "Estimate | None") -> str:
+    """A mean and the half-width of its 95% interval."""
     if estimate is None:
         return ""
-    margin = "" if estimate["high"] is None else f" ±{estimate['high'] - estimate['mean']:.4f}"
-    return number(estimate["mean"]) + margin
+    margin = "" if estimate.high is None or estimate.mean is None else f" ±{estimate.high - estimate.mean:.4f}"
+    return number(estimate.mean) + margin
 
 
 class TimeLeft:

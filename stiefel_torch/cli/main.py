@@ -69,9 +69,8 @@ def rank(
 def compare(runs: Annotated[list[Path], typer.Argument(help="Finished runs' folders.")]) -> None:
     """Set runs side by side."""
     from stiefel_torch.cli.results import show_comparison
-    from stiefel_torch.workflows.runs.folder import SavedRun
 
-    show_comparison([SavedRun.open(path) for path in runs])
+    show_comparison(runs)
 
 
 @app.command()
@@ -105,26 +104,19 @@ def predict(
     data: NeededData,
     history: Annotated[Path | None, typer.Option(help="Also write every date's scores to this CSV file.")] = None,
     horizon: Annotated[int | None, typer.Option(help="Which of the run's horizons. By default, the first.")] = None,
+    holdings: Annotated[
+        Path | None, typer.Option(help="For a trade run, a file of the weights held now: adds the trades to make.")
+    ] = None,
     overrides: Set = None,
 ) -> None:
     """Rank the stocks for the period after the data's last row."""
     from stiefel_torch.workflows.runs.folder import SavedRun
 
     saved = SavedRun.open(run)
-    if saved.kind == "rank":
-        if history is not None or horizon is not None:
-            raise StiefelError(f"--history and --horizon are for training runs, and {run} is a ranking run")
-        from stiefel_torch.cli.rank import predict as rank_period
+    from stiefel_torch.workflows import predict as workflow
 
-        ranking = rank_period(saved, data, overrides or ())
-    else:
-        from stiefel_torch.workflows import predict as workflow
-
-        ranking, scores, notes = workflow.predict(saved, data, overrides or (), horizon)
-        if history is not None:
-            workflow.write_history(history, scores)
-            notes.append(f"Wrote {history}. On dates that the model was trained on, its scores are in sample.")
-        say(*notes, stderr=True)
+    ranking, notes = workflow.predict(saved, workflow.Request(data, overrides or (), horizon, history, holdings))
+    say(*notes, stderr=True)
     show_csv(ranking)
 
 
@@ -148,11 +140,9 @@ def _train(
     scheduler: str | None = None,
 ) -> None:
     from stiefel_torch.cli.display import progress
-    from stiefel_torch.cli.results import show_run
     from stiefel_torch.config.loading import load
     from stiefel_torch.config.run import TrainConfig
     from stiefel_torch.config.trials import trials_of
-    from stiefel_torch.workflows.runs.folder import SavedRun
 
     config = load(TrainConfig, source, data, overrides or ())
     trials = trials_of(config) if kind == "sweep" else None
@@ -160,12 +150,14 @@ def _train(
         if trials is None:
             from stiefel_torch.workflows.train import run
 
-            folder = run(kind, config, out, report)
+            folder, result = run(kind, config, out, report)
         else:
             from stiefel_torch.workflows import sweep
 
-            folder = sweep.run(config, trials, out, scheduler, report)
-    show_run(SavedRun.open(folder))
+            folder, result = sweep.run(config, trials, out, scheduler, report)
+    from stiefel_torch.cli.results import show_run
+
+    show_run(folder, result)
 
 
 def main() -> None:

@@ -1,108 +1,128 @@
-"""Finished training runs, in the terminal."""
+"""Results in the terminal: one run, or several side by side."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from stiefel_torch.cli.display import interval, number, say, show_table
-from stiefel_torch.errors import StiefelError
+from stiefel_torch.data.summary import Summary
+from stiefel_torch.validation.books.result import LIMITS, Books
+from stiefel_torch.validation.result import Evidence, Result
+from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS
+from stiefel_torch.validation.verdict import METRIC_TITLES
+from stiefel_torch.workflows.compare import compare
+from stiefel_torch.workflows.runs import record, storage
 from stiefel_torch.workflows.runs.folder import SavedRun
 
-_PROTOCOLS = ("later_dates", "other_stocks", "in_sample")
 _TRIALS_SHOWN = 5
+_BOOK_HEADERS = ["return a year", "Sharpe ratio", "turnover", "drawdown", "break-even bp"]
 
 
-def show_run(run: SavedRun) -> None:
-    from stiefel_torch.data.panel import Summary
-
-    metrics = run.metrics
-    say(*Summary(**metrics["data"]).lines(), "")
-    if "sweep" in metrics:
-        _show_trials(metrics["sweep"])
-    say(f"Goal: {metrics['goal']}. {_training(metrics['training'])}", "")
-    protocols = metrics["protocols"]
-    show_table(
-        ["", "mean cosine", "IR", ">0", "rank IC", "IR", "model's edge"],
-        [
-            [[_title(name)], *(_row(method, scores) for method, scores in protocol["scores"].items())]
-            for name, protocol in protocols.items()
-            if protocol["scores"]
-        ],
-    )
-    say("", *(f"{_title(name)}: {protocol['meaning']}" for name, protocol in protocols.items()))
+def show_run(folder: Path, result: Result) -> None:
+    """A run of returns or bars."""
+    details = result.details
+    say(*Summary(**details["data"]).lines(), "")
+    if "sweep" in details:
+        _show_trials(details["sweep"])
+    say(f"Goal: {details['goal']}. {_training(details['training'])}", "")
+    scored = [each for each in result.protocols.values() if each.treatments]
+    show_table(["", "mean cosine", "IR", ">0", "IC", "rank IC", "model's edge"], map(_score_rows, scored))
+    say("", *(f"{each.title.capitalize()}: {each.meaning}" for each in result.protocols.values()))
     say("±: 95% interval. IR: mean over standard deviation. >0: share of periods. Edge: the paired difference.")
-    for name, protocol in protocols.items():
-        if "by_horizon" in protocol and name != "in_sample":
-            scores = ", ".join(f"{horizon}: {interval(score)}" for horizon, score in protocol["by_horizon"].items())
-            say(f"{_title(name)}, mean cosine by horizon: {scores}")
-    say("", *metrics["verdict"], *metrics["notes"], "", f"Saved in {run.path}")
-    if run.has("submission.csv"):
-        say(f"Submission, read back and checked: {run.path / 'submission.csv'}")
+    if any(len(each.treatments) > 1 for each in scored):
+        say(f"Each figure is the least favourable with and without the doubtful returns in {storage.DOUBTFUL}.")
+    for each in scored:
+        if each.by_horizon and each.name != IN_SAMPLE:
+            scores = ", ".join(f"{horizon}: {interval(score)}" for horizon, score in each.by_horizon.items())
+            say(f"{each.title.capitalize()}, mean cosine by horizon: {scores}")
+    show_verdict(folder, result)
+    if (folder / storage.SUBMISSION).exists():
+        say(f"Submission, read back and checked: {folder / storage.SUBMISSION}")
 
 
-def show_comparison(runs: Sequence[SavedRun]) -> None:
-    if ranking := [run for run in runs if run.kind == "rank"]:
-        if len(ranking) < len(runs):
-            raise StiefelError(f"{ranking[0].path} is a ranking run, whose scores do not compare with a training run's")
-        from stiefel_torch.cli.rank import compare
+def show_verdict(folder: Path, result: Result) -> None:
+    """How every run ends: its books, its verdict and its answers."""
+    if _has_profits(result.books):
+        assert result.books is not None
+        say("")
+        rows = [[f" {method}", *_book_cells(row)] for method, row in result.books.headline.iterrows()]
+        show_table([f"Traded {result.books.timing}, after {result.books.cost_bps:g} bp", *_BOOK_HEADERS], [rows])
+        say(LIMITS)
+    answers = " ".join(f"{question.capitalize()}: {answer}." for question, answer in result.answers.items())
+    say("", *result.verdict, *result.notes, "", answers, f"Saved in {folder}")
 
-        compare(runs)
-        return
-    metrics = [run.metrics for run in runs]
-    rows = [
-        [str(run.path), f"{run.kind}, {own['goal']}", *(_own_score(own["protocols"][name]) for name in _PROTOCOLS)]
-        for run, own in zip(runs, metrics, strict=True)
+
+def show_comparison(paths: Sequence[Path]) -> None:
+    """Each run's model, and its paired difference from the first run's where they share data and splits."""
+    runs = [(run, record.load(run)) for run in map(SavedRun.open, paths)]
+    (first_run, first), comparisons = runs[0], [compare(runs[0], each) for each in runs[1:]]
+    names = [name for name in (LATER_DATES, OTHER_STOCKS, IN_SAMPLE) if any(name in each.protocols for _, each in runs)]
+    rows = [[str(run.path), _description(each), *(_own_score(each, name) for name in names)] for run, each in runs]
+    show_table([METRIC_TITLES[first.metric], "", *(name.replace("_", " ").capitalize() for name in names)], [rows])
+    say("", "Each score holds out what its column names. Other stocks are no forecast; in sample holds out nothing.")
+    books = [
+        [
+            str(run.path),
+            f"{each.books.timing}, {each.books.cost_bps:g} bp",
+            *_book_cells(each.books.headline.loc[each.model]),
+        ]
+        for run, each in runs
+        if each.books is not None and _has_profits(each.books) and each.model in each.books.headline.index
     ]
-    show_table(["mean cosine", "", *map(_title, _PROTOCOLS)], [rows])
-    say("", "Each score holds out what its column names; in sample holds out nothing.")
-    for run, own in zip(runs[1:], metrics[1:], strict=True):
-        if differences := _differences(runs[0], metrics[0], run, own):
-            say(f"{run.path} and {runs[0].path} are not like for like: they differ in {', '.join(differences)}.")
+    if books:
+        say("")
+        show_table(["On later dates", "traded", *_BOOK_HEADERS], [books])
+        say(LIMITS, "")
+    for (run, _), (unlike, settings, leads) in zip(runs[1:], comparisons, strict=True):
+        if unlike:
+            say(f"{run.path} and {first_run.path} are not like for like: they differ in {', '.join(unlike)}.")
         else:
-            say(f"{run.path} has the same data and splits as {runs[0].path}.")
-        if changed := changed_settings(runs[0], run):
-            say(f"  Its settings: {changed}")
+            say(f"{run.path} has the same data and splits as {first_run.path}.")
+        for name, lead in leads.items():
+            side = ("better" if (lead.mean or 0) > 0 else "worse") if lead.distinguishable else "not distinguishable"
+            say(f"  Paired difference on {first.protocols[name].title}: {interval(lead)}, which is {side}.")
+        if settings:
+            say(f"  Its settings: {_settings(settings)}")
 
 
-def changed_settings(first: SavedRun, second: SavedRun) -> str:
-    from stiefel_torch.config.base import flatten
-
-    before = flatten(first.config)
-    return _settings({key: value for key, value in flatten(second.config).items() if before.get(key) != value})
+def _description(result: Result) -> str:
+    return f"{result.kind}, {result.details.get('goal', result.model)}"
 
 
-def _differences(first: SavedRun, ours: Mapping[str, Any], second: SavedRun, theirs: Mapping[str, Any]) -> list[str]:
-    if first.manifest["data_hash"] != second.manifest["data_hash"]:
-        return ["their data"]
-    found = [
-        f"the splits of {name.replace('_', ' ')}"
-        for name in _PROTOCOLS
-        if ours["protocols"][name]["splits"] != theirs["protocols"][name]["splits"]
-    ]
-    if first.config["min_history"] != second.config["min_history"]:
-        found.append("which stocks are scored")
-    return found + [
-        words for key, words in (("market", "market removal"), ("horizon", "horizon")) if ours[key] != theirs[key]
-    ]
+def _own_score(result: Result, protocol: str) -> str:
+    evidence = result.protocols.get(protocol)
+    return interval(evidence.leading(result.model, result.metric)[1]) if evidence and evidence.treatments else "not run"
 
 
-def _title(protocol: str) -> str:
-    return protocol.replace("_", " ").capitalize()
+def _score_rows(evidence: Evidence) -> list[list[str]]:
+    rows = [[evidence.title.capitalize()]]
+    for method, scores in evidence.scores.items():
+        cosine = scores["cosine"]
+        spread = [number(cosine.information_ratio, ".2f"), number(cosine.positive, ".0%")]
+        correlations = [number(scores[metric].mean) for metric in ("ic", "rank_ic")]
+        rows.append([f" {method}", interval(cosine), *spread, *correlations, interval(scores.get("cosine_edge"))])
+    return rows
 
 
-def _own_score(protocol: Mapping[str, Any]) -> str:
-    return next((interval(scores["cosine"]) for scores in protocol["scores"].values()), "not run")
+def _has_profits(books: Books | None) -> bool:
+    return books is not None and books.in_money and not books.table.empty
 
 
-def _row(method: str, scores: Mapping[str, Any]) -> list[str]:
-    cosine, rank_ic = scores["cosine"], scores["rank_ic"]
+def _book_cells(row: pd.Series) -> list[str]:
+    known = row.astype(object).where(row.notna(), None)
+
+    def with_margin(name: str, form: str) -> str:
+        margin = "" if known[f"{name}_high"] is None else f" ±{known[f'{name}_high'] - known[name]:{form}}"
+        return number(known[name], form) + margin
+
+    shares = [number(known[name], ".1%") for name in ("turnover", "drawdown")]
     return [
-        f" {method}",
-        interval(cosine),
-        number(cosine["information_ratio"], ".2f"),
-        number(cosine["positive"], ".0%"),
-        number(rank_ic["mean"]),
-        number(rank_ic["information_ratio"], ".2f"),
-        interval(scores.get("cosine_edge")),
+        with_margin("yearly_return", ".1%"),
+        with_margin("sharpe", ".2f"),
+        *shares,
+        number(known["break_even_bps"], ".1f"),
     ]
 
 

@@ -65,6 +65,9 @@ class ModelSettings(Section):
         "auto",
         description="How the market's move is removed; `auto` is `mean` for later dates, otherwise `none`.",
     )
+    neutral: Literal["none", "groups"] = Field(
+        "none", description="`groups` makes training, scores and books neutral within each of `data.groups`."
+    )
     min_history: float = Field(0.5, ge=0, le=1, description="The share of its lags that a stock needs to be scored.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds, the random search and a random start.")
     device: Literal["auto", "cpu", "cuda"] = Field(

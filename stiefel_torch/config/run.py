@@ -6,20 +6,35 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
+from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.config.report import ReportSettings
+from stiefel_torch.config.report import ReportSettings, with_trade_cost
 
 MAX_DRAWN_VALUES = 250_000_000
+
+RANDOM_SEARCH = "random search"
+BASELINES = {
+    RANDOM_SEARCH: "methods.baselines.random_search:RandomSearch",
+    "AR(10)": "methods.baselines.classic:Autoregression",
+    "mean + momentum": "methods.baselines.classic:MeanAndMomentum",
+    "ridge": "methods.baselines.classic:Ridge",
+    "reversal": "methods.baselines.classic:Reversal",
+    "fading reversal": "methods.baselines.classic:FadingReversal",
+}
 
 
 class ValidationSettings(Section):
     """The `[validation]` table."""
 
-    folds: int = Field(5, ge=0, le=100, description="Folds of held-out stocks; 0 skips them.")
+    folds: Literal["auto"] | Annotated[int, Field(ge=0, le=100)] = Field(
+        "auto", description="Folds of held-out stocks; 0 skips them. `auto` is 5, and 0 for a model of channels."
+    )
     repeats: int = Field(1, ge=1, le=100, description="How many times the stocks are dealt into folds.")
-    refits: int = Field(8, ge=0, le=1000, description="The most walk-forward refits; 0 skips them.")
+    refits: Literal["auto"] | Annotated[int, Field(ge=0, le=1000)] = Field(
+        "auto", description="The most walk-forward refits; 0 skips them. `auto` is 8, and 4 for a model of channels."
+    )
     window: Literal["expanding", "rolling"] = Field(
         "expanding", description="Whether a refit uses all earlier dates, or only the last `train_days`."
     )
@@ -65,8 +80,11 @@ class TrainConfig(ModelSettings):
     data: DataSettings = Field(default_factory=DataSettings)
     validation: ValidationSettings = Field(default_factory=ValidationSettings)
     baseline: BaselineSettings = Field(default_factory=BaselineSettings)
+    book: BookSettings = Field(default_factory=BookSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)
+
+    _trade_cost = model_validator(mode="before")(with_trade_cost)
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
 
 
 class Method(Protocol):
@@ -46,6 +47,7 @@ class PanelMethod(ABC):
 
     learns: ClassVar[bool] = True  # false for a fixed rule, which folds of stocks cannot overfit
     gives_weights: ClassVar[bool] = False  # true if the scores are a book, to be held as they are
+    ignores_marks: ClassVar[bool] = False  # true if `scores` never reads `doubts`, so that marking can be skipped
 
     def __init__(self, settings: ModelSettings, own: Customisation | None = None) -> None:
         self.settings, self.own = settings, own or Customisation()
@@ -60,6 +62,16 @@ class PanelMethod(ABC):
     def lookback(self) -> int | None:
         """How many earlier rows a score depends on; None if on all of them."""
         return self.settings.depth
+
+    @property
+    def least_history(self) -> int:
+        """How many earlier rows a score needs."""
+        return 1
+
+    def check_history(self, data: Panel, ahead: int = 0) -> None:
+        """Refuse data that are too short for any score. `ahead` is 1 if that score must be for one of their rows."""
+        if (days := len(data.returns)) < (needed := self.least_history + ahead):
+            raise StiefelError(f"too few days: the data have {days} returns, and the model needs {needed}")
 
     @abstractmethod
     def fit(self, data: Panel, watch: Watcher | None = None) -> Self:

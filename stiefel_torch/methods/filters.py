@@ -14,13 +14,14 @@ from stiefel_torch.engine.canonical import Factors
 from stiefel_torch.engine.market import neutralise, past_betas
 from stiefel_torch.engine.targets import Task, enough_history, has_gaps
 from stiefel_torch.inputs.memory import remembered
-from stiefel_torch.inputs.returns import returns_tensor
+from stiefel_torch.inputs.returns import LARGEST_RISE, group_codes, returns_tensor
 from stiefel_torch.methods.base import PanelMethod
 
 
 class FilterMethod(PanelMethod):
     """S_t = Σ_k w_k R_(t-k), with w = A·beta. `fit` sets `factors`."""
 
+    ignores_marks = True
     factors: Factors
 
     @property
@@ -33,17 +34,28 @@ class FilterMethod(PanelMethod):
         self.factors = Factors(weights.cpu()[:, None], torch.ones(1, 1, dtype=torch.float64), torch.tensor([True]))
         return self
 
+    @property
+    def least_history(self) -> int:
+        return self.settings.depth
+
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
-        """The plain filter of raw returns. Removing the day's mean would change no rank, so only betas alter it."""
+        """The plain filter of raw returns. Removing the day's mean would change no rank, but betas and groups do."""
         depth, (dates, stocks) = self.settings.depth, data.returns.shape
-        scores = torch.full((stocks, dates + 1), torch.nan, dtype=torch.float64)
+        scores = torch.empty(stocks, dates + 1, dtype=torch.float64)
+        scores[:, :depth] = torch.nan
         if dates >= depth:
             inputs, unready, betas = _lags(data, depth, self.settings.min_history, self.settings.market_removal)
+            groups = group_codes(data, self.settings)
             predicted = apply_filter(inputs, self.filters[head])
             if unready is not None:
                 predicted.masked_fill_(unready, torch.nan)
-            scores[:, depth:] = predicted if betas is None else neutralise(predicted, betas)
+            scores[:, depth:] = predicted if betas is None and groups is None else neutralise(predicted, betas, groups)
         return scores.numpy().T
+
+    def lag_shapes(self) -> dict[str, np.ndarray]:
+        """The columns of A that the data determine. The others only complete an orthonormal set."""
+        columns = self.factors.a.T[self.factors.determined].numpy()
+        return {f"column {number + 1} of A": column for number, column in enumerate(columns)}
 
     def arrays(self) -> dict[str, np.ndarray]:
         return dict(zip(("A", "beta", "determined"), (each.numpy() for each in self.factors), strict=True))
@@ -62,6 +74,8 @@ def task_of(settings: ModelSettings) -> Task:
 def _lags(data: Panel, depth: int, min_history: float, market: str) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The returns with zero for missing, the cells with too little history, and the betas to be neutral to."""
     returns = returns_tensor(data)
+    if data.summary.layout != "challenge" and np.fmax.reduce(returns.numpy(), None) > LARGEST_RISE:
+        returns = returns.clamp_max(LARGEST_RISE)
     betas = past_betas(returns, depth)[:, depth:] if market == "beta" else None
     if not has_gaps(returns):
         return returns, None, betas

@@ -1,11 +1,26 @@
-"""From settings to the built-in model that they name."""
+"""From settings to the built-in methods that they name."""
+
+from collections.abc import Callable
+from functools import partial
 
 from stiefel_torch.config.base import resolve
 from stiefel_torch.config.model import GOALS, ModelSettings
+from stiefel_torch.config.run import BASELINES, TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.methods.base import Customisation, PanelMethod
 
 
+def model_class(goal: str, channels: bool) -> type[PanelMethod]:
+    """The method of `goal`, on channels or on returns alone."""
+    return resolve(GOALS[goal].home(channels))
+
+
 def model_for(settings: ModelSettings, data: Panel, own: Customisation | None = None) -> PanelMethod:
     """The unfitted model of the settings' goal on `data`."""
-    return resolve(GOALS[settings.goal].home(settings.uses_channels(data.fields)))(settings, own)
+    return model_class(settings.goal, settings.uses_channels(data.fields))(settings, own)
+
+
+def baselines_for(config: TrainConfig, data: Panel) -> dict[str, Callable[[], PanelMethod]]:
+    """By name, what makes each of the baselines that suit `data`."""
+    classes = {name: resolve(home) for name, home in BASELINES.items()}
+    return {name: partial(each, config) for name, each in classes.items() if each.suits(data, config)}

@@ -1,18 +1,14 @@
-"""How long a prediction stays of use. Tensors are (stocks, days), with NaN for missing."""
+"""How long a prediction stays of use."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-import torch
-from torch import Tensor
+import pandas as pd
 
-from stiefel_torch.engine.market import centre
-from stiefel_torch.engine.targets import forward_sum
-from stiefel_torch.validation.metrics import Direction
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.validation.scoring import Scorer
 from stiefel_torch.validation.significance import Estimate, estimate
-
-_VALUES_AT_ONCE = 2**16  # few enough to stay in the processor's cache
 
 
 class Decay(NamedTuple):
@@ -22,25 +18,17 @@ class Decay(NamedTuple):
     summed: list[Estimate]
 
 
-def decay(predicted: Tensor, returns: Tensor, horizons: Sequence[int], centred: bool) -> Decay:
-    """Column t of `predicted` is made for column t of `returns`, which is therefore horizon 1."""
-    found, step = Decay([], []), max(1, _VALUES_AT_ONCE // len(returns))
-    for horizon in horizons:
-        alone, summed = [], []
-        for block, early in enumerate(predicted[:, : returns.shape[1] - horizon + 1].split(step, 1)):
-            later = returns[:, block * step : (block + 1) * step + horizon - 1]
-            alone.append(_cosines(early, later[:, horizon - 1 :], centred))
-            summed.append(_cosines(early, forward_sum(later, horizon)[:, : early.shape[1]], centred))
-        found.alone.append(estimate(np.concatenate(alone)))
-        found.summed.append(estimate(np.concatenate(summed), horizon))
-    return found
+def decay(predictions: pd.DataFrame, market: Panel, settings: ModelSettings, horizons: Sequence[int]) -> Decay:
+    """`predictions` are for the last rows of `market`, and horizon 1 is the return that they aim at.
 
+    Each estimate is under the least favourable treatment of doubtful values. Any betas start afresh with `market`.
+    """
+    predicted, days = predictions.to_numpy(), len(market.returns)
+    periods = range(days - len(predicted), days)
 
-def _cosines(predicted: Tensor, target: Tensor, centred: bool) -> np.ndarray:
-    """Each day's cosine over the stocks that have both values, if two or more do."""
-    gaps = (predicted + target) * 0  # NaN where either is; several times as fast as a mask
-    gaps[:, (gaps + 1).nansum(0) < 2] = torch.nan
-    predicted, target = (
-        (centre(each + gaps) if centred else each + gaps).nan_to_num_() for each in (predicted, target)
-    )
-    return Direction(target).cosines(predicted).values
+    def cosine(later: int, span: int) -> Estimate:
+        aim = settings.model_copy(update={"delay": settings.delay + later})
+        scores = Scorer(market, periods, aim, span, scored=predictions.notna().to_numpy()).score(predicted, ["cosine"])
+        return min((estimate(each.values, span) for each in scores.values()), key=lambda each: each.mean or 0.0)
+
+    return Decay([cosine(horizon - 1, 1) for horizon in horizons], [cosine(0, horizon) for horizon in horizons])

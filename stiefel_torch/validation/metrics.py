@@ -1,61 +1,87 @@
-"""Cosines and rank correlations across stocks, day by day. Tensors are (stocks, days), in float64 on the CPU."""
+"""Cosines and rank correlations across stocks, period by period. Arrays are (periods, stocks) in float64."""
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from stiefel_torch.engine.blocks import blocks, inverse_root, sum_of_squares, total
+# Centring equal values leaves rounding error, whose direction means nothing. Its length is below this share of theirs.
+_ROUNDING = 16 * np.finfo(float).eps
 
 
-class Daily(NamedTuple):
-    """A score for each day (NaN where there is no target), and each stock's influence on their sum."""
+class PeriodScores(NamedTuple):
+    """A score for each period (NaN where there is no target), and perhaps each stock's influence on their sum."""
 
     values: np.ndarray
-    by_stock: np.ndarray
+    by_stock: np.ndarray | None = None
 
 
-class Direction:
-    """A target to take cosines with. It is zero wherever a stock is not scored, and predictions must be too."""
+class Target:
+    """What predictions are compared with, over the stocks that are `scored` in each period.
 
-    def __init__(self, target: Tensor) -> None:
-        size = sum_of_squares(target, 0)[0]
-        self.idle = size == 0
-        self.unit = target * inverse_root(size)
+    If `centred`, each period's mean is taken from both sides, which makes the cosine Pearson's correlation.
+    """
 
-    def cosines(self, predicted: Tensor) -> Daily:
-        """A day with a target and no prediction scores zero; a day with no target is left out."""
-        inverse = inverse_root(sum_of_squares(predicted, 0)[0])
-        cosine = total(torch.mul, predicted, self.unit, dim=0)[0] * inverse
-        influence = [
-            (own * unit) @ inverse - 0.5 * (own.square() @ (cosine * inverse**2) + unit.square() @ cosine)
-            for own, unit in blocks(predicted, self.unit)
-        ]
-        return Daily(cosine.masked_fill(self.idle, torch.nan).numpy(), torch.cat(influence).numpy())
+    def __init__(self, values: np.ndarray, scored: np.ndarray, centred: bool) -> None:
+        self._scored, self._centred = None if scored.all() else scored, centred
+        self._count = np.maximum(scored.sum(1), 1)
+        self._unit, length = self._direction(np.where(scored, values, 0.0))
+        self.spread = length / np.sqrt(self._count)  # if centred, the standard deviation across stocks
+
+    def cosines(self, predicted: np.ndarray, by_stock: bool = False) -> PeriodScores:
+        """`predicted` has no NaN. A period with a target but no prediction scores zero."""
+        unit, _ = self._direction(predicted)
+        cosine = np.einsum("ts,ts->t", unit, self._unit)
+        values = np.where(self.spread > 0, cosine, np.nan)
+        if not by_stock:
+            return PeriodScores(values)
+        # The derivative of Σ w p y / √(Σ w p² · Σ w y²) in a stock's weight w, at w = 1.
+        return PeriodScores(values, (unit * self._unit).sum(0) - cosine @ (unit**2 + self._unit**2) / 2)
+
+    def _direction(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each period's unit vector (zero if there is none), and its length."""
+        values = values.copy() if self._scored is None else values * self._scored
+        floor = 0.0
+        if self._centred:
+            mean = values.sum(1) / self._count
+            values -= mean[:, None]
+            if self._scored is not None:
+                values *= self._scored
+            floor = _ROUNDING * np.abs(mean) * np.sqrt(self._count)
+        length = np.sqrt(np.einsum("ts,ts->t", values, values))
+        length[length <= floor] = 0.0
+        values *= np.divide(1.0, length, out=np.zeros_like(length), where=length > 0)[:, None]
+        return values, length
 
 
-def centred_ranks(values: Tensor, scored: Tensor | None = None) -> Tensor:
-    """Each day's ranks less their mean, with ties averaged; zero where `scored` is false.
+def centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Each period's ranks less their mean, with ties averaged, and zero for NaN.
 
     The cosine of two of these is Spearman's correlation.
     """
-    rows = (values if scored is None else values.masked_fill(~scored, torch.inf)).T.contiguous()
-    order = torch.from_numpy(np.argsort(rows.numpy(), axis=1))  # several times as fast as torch's sort
-    ordered = rows.gather(1, order)
-    count = ordered.isfinite().sum(1, keepdim=True)
-    ranks = torch.arange(rows.shape[1], dtype=values.dtype) - (count - 1) / 2
-    _average_ties(ranks.view(-1).numpy(), (ordered.diff(dim=1, prepend=ordered[:, :1] - torch.inf) == 0).numpy())
-    ranks.masked_fill_(ordered.isinf(), 0.0)
-    return torch.empty_like(ranks).scatter_(1, order, ranks).T.contiguous()
+    missing = np.isnan(values)
+    values = np.where(missing, np.inf, values)  # NumPy's fast sort is for arrays with no NaN
+    order = (np.argsort(values, axis=1) + values.shape[1] * np.arange(len(values))[:, None]).ravel()
+    ordered = values.take(order).reshape(values.shape)
+    count = values.shape[1] - missing.sum(1, keepdims=True)
+    ranks = (np.arange(values.shape[1]) - (count - 1) / 2).ravel()
+    repeats_previous = np.zeros(values.shape, bool)
+    repeats_previous[:, 1:] = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] < np.inf)
+    _average_ties(ranks, np.flatnonzero(repeats_previous))
+    result = np.empty(values.size)
+    result[order] = ranks
+    return result.reshape(values.shape) * ~missing
 
 
-def _average_ties(ranks: np.ndarray, repeats_previous: np.ndarray) -> None:
-    """Give each run of equal values its mean rank, touching only the tied entries of the flat `ranks`."""
-    tied = np.flatnonzero(repeats_previous)
-    if len(tied):
-        starts = np.flatnonzero(np.diff(tied, prepend=-2) > 1)
-        lengths = np.diff(starts, append=len(tied))
-        first = tied[starts] - 1
-        ranks[first] += lengths / 2
-        ranks[tied] = np.repeat(ranks[first], lengths)
+def _average_ties(ranks: np.ndarray, tied: np.ndarray) -> None:
+    """Give each run of equal values its mean rank. `tied` lists the entries that repeat the one before."""
+    starts = np.flatnonzero(np.diff(tied, prepend=-2) > 1)
+    lengths = np.diff(starts, append=len(tied))
+    first = tied[starts] - 1
+    ranks[first] += lengths / 2
+    ranks[tied] = np.repeat(ranks[first], lengths)
+
+
+def finite_mean(values: np.ndarray) -> float:
+    """The mean of what is not NaN, and NaN if nothing is."""
+    kept = values[~np.isnan(values)]
+    return float(kept.mean()) if len(kept) else float("nan")

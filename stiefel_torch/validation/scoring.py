@@ -1,86 +1,188 @@
-"""A filter's predictions on a panel, and their scores."""
+"""Predictions for some periods of a panel, scored against what followed."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.engine.banded import apply_filter
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import neutralise, past_betas
-from stiefel_torch.engine.targets import Task, enough_history, forward_sum, has_gaps, lonely_days
-from stiefel_torch.validation.metrics import Daily, Direction, centred_ranks
+from stiefel_torch.engine.targets import Task, enough_history, forward_sum, has_gaps
+from stiefel_torch.inputs.returns import LARGEST_RISE, group_codes, returns_tensor
+from stiefel_torch.validation.metrics import PeriodScores, Target, centred_ranks, finite_mean
+from stiefel_torch.validation.treatments import TREATMENTS, treatments_of
 
+METRICS = ("cosine", "ic", "rank_ic", "factor_return")
+_BLOCK_VALUES = 2**16  # scored at a time: few enough to stay in the processor's cache
 
-class Predictor:
-    """Applies filters to `returns` (stocks, days; NaN for missing)."""
-
-    def __init__(self, returns: Tensor, task: Task, market: str = "none") -> None:
-        gaps = has_gaps(returns)
-        self._inputs = returns.nan_to_num() if gaps else returns
-        self.unready = ~enough_history(returns, task) if gaps else None
-        self.betas = past_betas(returns, task.depth)[:, task.depth :] if market == "beta" else None
-
-    def predict(self, weights: Tensor) -> Tensor:
-        """(stocks, days - depth + 1), from day `depth` to the day after the last; NaN with too little history.
-
-        This is the plain filter of raw returns. Removing the day's mean would change no rank, so only a removal by
-        beta alters it.
-        """
-        predicted = apply_filter(self._inputs, weights)
-        if self.unready is not None:
-            predicted.masked_fill_(self.unready, torch.nan)
-        return predicted if self.betas is None else neutralise(predicted, self.betas)
+Scores = dict[tuple[str, str], PeriodScores]  # by treatment and metric
 
 
 class Scorer:
-    """Scores filters on the first `days` days from day `depth` on, against the forward return of the first horizon.
+    """Scores predictions for the rows `periods` of `data`.
 
-    If the market is removed, predictions and targets are both made neutral over each day's scored stocks, so a filter
-    earns nothing from the market's own direction.
+    Every method is scored on the same cells: those of members with enough history and a target. A missing prediction
+    there is neutral, so abstaining earns nothing. With p the predictions and y the targets of one period:
+
+    - cosine: <p, y> / (|p| |y|), after both are made neutral as `market` and `neutral` say;
+    - ic and rank_ic: Pearson's and Spearman's correlations of the same;
+    - factor_return: the slope of y on the standardised p (Fama and MacBeth, 1973). Unlike a correlation, it counts a
+      crash in full, so its mean is zero in any fair game.
+
+    `horizon` is by default the settings' first, and `treatments` those that differ on `data`. `scored` (periods,
+    stocks) says which cells have enough history, where `data` start too late to tell.
     """
 
-    def __init__(self, returns: Tensor, task: Task, market: str = "none", days: int | None = None) -> None:
-        self._days = returns.shape[1] - task.depth if days is None else days
-        self._centred = market != "none"
-        self._predictor = Predictor(returns[:, : task.depth + self._days], task, market)
-        self._betas = None if self._predictor.betas is None else self._predictor.betas[:, :-1]
-        target = forward_sum(returns[:, task.depth :], task.horizons[0])[:, : self._days]
-        if self._predictor.unready is not None:
-            target = target.masked_fill(self._predictor.unready[:, :-1], torch.nan)
-        self._scored = None
-        if has_gaps(target) or len(target) < 2:
-            self._scored = ~target.isnan()
-            self._scored &= ~lonely_days(self._scored)
-        self._target = self._aligned(target)
-        self._direction = Direction(self._target)
+    def __init__(
+        self,
+        data: Panel,
+        periods: range,
+        settings: ModelSettings,
+        horizon: int | None = None,
+        treatments: Sequence[str] | None = None,
+        scored: np.ndarray | None = None,
+    ) -> None:
+        horizon, count = horizon or settings.horizons[0], len(periods)
+        lags = min(settings.depth, periods.start)
+        rows = slice(periods.start - lags, periods.stop + settings.delay + horizon - 1)
+        returns = returns_tensor(data)[:, rows]
+        past = returns[:, : lags + count - 1]
 
-    def predict(self, weights: Tensor) -> Tensor:
-        """Predictions (stocks, days) for the scored days."""
-        return self._predictor.predict(weights)[:, :-1]
+        def ahead(values: Tensor) -> Tensor:
+            return forward_sum(values[:, lags:], horizon, settings.delay)[:, :count]
 
-    def cosines(self, predicted: Tensor) -> Daily:
-        return self._direction.cosines(self._aligned(predicted))
+        target = ahead(returns)
+        counted = ~target.isnan()
+        if scored is not None:
+            counted &= torch.from_numpy(scored.T.copy())
+        elif has_gaps(past):
+            counted &= enough_history(past, Task(lags, min_history=settings.min_history))
+        if (eligible := data.eligible) is not None:
+            counted &= torch.from_numpy(eligible[periods.start : periods.stop].T.copy())
+        kept, marked = {}, replace(data, doubts=None if data.doubts is None else data.doubts[rows])
+        for name in treatments or treatments_of(data):
+            doubted = marked.doubted(TREATMENTS[name])
+            kept[name] = counted if doubted is None else counted & (ahead(torch.from_numpy(doubted.T).float()) == 0)
 
-    def rank_correlations(self, predicted: Tensor) -> Daily:
-        return self._ranked_target.cosines(centred_ranks(predicted, self._scored))
+        betas = past_betas(past, settings.depth)[:, lags:] if settings.market_removal == "beta" else None
+        groups, step = group_codes(data, settings), max(1, _BLOCK_VALUES // len(returns))
+        self._blocks = {
+            first: _Block(
+                _by_period(target[:, own]),
+                _by_period(counted[:, own]),
+                {name: _by_period(each[:, own]) for name, each in kept.items()},
+                settings.market_removal != "none",
+                None if betas is None else betas[:, own],
+                groups,
+            )
+            for first in range(0, count, step)
+            for own in [slice(first, first + step)]
+        }
+        self._step = step
 
-    def mean_cosine(self, weights: Tensor) -> float:
-        """NaN if no day can be scored."""
-        return finite_mean(self.cosines(self.predict(weights)).values)
+    def score(self, predicted: np.ndarray, metrics: Sequence[str] = METRICS, by_stock: bool = False) -> Scores:
+        """`predicted` is (periods, stocks). `by_stock` also finds each stock's influence, for held-out stocks."""
+        parts = [
+            block.score(predicted[first : first + self._step], metrics, by_stock)
+            for first, block in self._blocks.items()
+        ]
+        return {key: _joined([part[key] for part in parts]) for key in parts[0]}
+
+    def mean_cosine(self, predicted: np.ndarray) -> float:
+        """Under the least favourable treatment; NaN if no period can be scored."""
+        return least_favourable([each.values for each in self.score(predicted, ["cosine"]).values()])
+
+
+def least_favourable(series: Sequence[np.ndarray]) -> float:
+    """The lowest of the treatments' means; NaN if none has one."""
+    return float(np.fmin.reduce([finite_mean(each) for each in series]))
+
+
+class _Block:
+    """A few periods' targets, prepared once for all the methods. Arrays are (periods, stocks)."""
+
+    def __init__(
+        self,
+        target: np.ndarray,
+        scored: np.ndarray,
+        kept: dict[str, np.ndarray],
+        centred: bool,
+        betas: Tensor | None,
+        groups: Tensor | None,
+    ) -> None:
+        self._target, self._scored, self._centred, self._betas, self._groups = target, scored, centred, betas, groups
+        # One stock's cosine is only a sign.
+        self._kept = {name: each & (each.sum(1, keepdims=True) > 1) for name, each in kept.items()}
+
+    def score(self, predicted: np.ndarray, metrics: Sequence[str], by_stock: bool) -> Scores:
+        values = self._neutral(predicted, self._scored)
+        filled, scores = self._filled(values), {}
+        ranks = centred_ranks(values) if "rank_ic" in metrics else values
+        for name in self._kept:
+            cosine = self._cosine_targets[name].cosines(filled, by_stock)
+            scores[name, "cosine"] = cosine
+            if "ic" in metrics or "factor_return" in metrics:
+                plain, capped = self._centred_targets[name]
+                ic = cosine if self._centred else plain.cosines(self._filled(values, centred=True), by_stock)
+                slope = (ic if capped is plain else capped.cosines(filled)).values * capped.spread
+                scores[name, "ic"], scores[name, "factor_return"] = ic, PeriodScores(slope)
+            if "rank_ic" in metrics:
+                scores[name, "rank_ic"] = self._rank_targets[name].cosines(ranks, by_stock)
+        return {(name, metric): scores[name, metric] for name in self._kept for metric in metrics}
 
     @cached_property
-    def _ranked_target(self) -> Direction:
-        return Direction(centred_ranks(self._target, self._scored))
+    def _cosine_targets(self) -> dict[str, Target]:
+        return {
+            name: Target(self._neutral(self._target, kept), kept, self._centred) for name, kept in self._kept.items()
+        }
 
-    def _aligned(self, values: Tensor) -> Tensor:
-        if self._scored is None:
-            return neutralise(values, self._betas) if self._centred else values
-        if self._centred:
-            return neutralise(values.where(self._scored, torch.nan), self._betas).nan_to_num_()
-        return values.where(self._scored, 0.0)
+    @cached_property
+    def _centred_targets(self) -> dict[str, tuple[Target, Target]]:
+        """For the IC, and for the factor return, whose interval one absurd price would otherwise set."""
+        targets = {}
+        for name, kept in self._kept.items():
+            plain = self._cosine_targets[name]
+            if not self._centred:
+                plain = Target(self._neutral(self._target, kept), kept, centred=True)
+            capped = plain
+            if np.any(self._target > LARGEST_RISE, where=kept):
+                capped = Target(self._neutral(np.minimum(self._target, LARGEST_RISE), kept), kept, centred=True)
+            targets[name] = plain, capped
+        return targets
+
+    @cached_property
+    def _rank_targets(self) -> dict[str, Target]:
+        return {
+            name: Target(centred_ranks(self._neutral(self._target, kept)), kept, centred=True)
+            for name, kept in self._kept.items()
+        }
+
+    def _neutral(self, values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+        """`values` less what betas and groups explain, and NaN where not `kept`."""
+        # Past this size a square would overflow, and a value already sets its period's direction alone.
+        values = np.where(kept, values, np.nan).astype(float, order="C", copy=False).clip(-1e100, 1e100)
+        if self._betas is None and self._groups is None:
+            return values
+        return _by_period(neutralise(torch.from_numpy(values).T, self._betas, self._groups))
+
+    def _filled(self, values: np.ndarray, centred: bool = False) -> np.ndarray:
+        """With the neutral value for NaN: the period's mean, or zero where nothing is centred."""
+        missing = np.isnan(values)
+        filled = np.where(missing, 0.0, values)
+        if (centred or self._centred) and (missing & self._scored).any():
+            return np.where(missing, filled.sum(1, keepdims=True) / (~missing).sum(1, keepdims=True).clip(1), values)
+        return filled
 
 
-def finite_mean(values: np.ndarray) -> float:
-    kept = values[~np.isnan(values)]
-    return float(kept.mean()) if len(kept) else float("nan")
+def _by_period(values: Tensor) -> np.ndarray:
+    """The engine's (stocks, periods) as (periods, stocks)."""
+    return np.ascontiguousarray(values.numpy().T)
+
+
+def _joined(parts: Sequence[PeriodScores]) -> PeriodScores:
+    influences = [part.by_stock for part in parts if part.by_stock is not None]
+    return PeriodScores(np.concatenate([part.values for part in parts]), np.sum(influences, 0) if influences else None)

@@ -1,37 +1,67 @@
-"""`stiefel predict`: the next period's ranking from a saved run."""
+"""`stiefel predict`: the next period's ranking, or book, from a saved run."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.layouts.quotes import show_date
+from stiefel_torch.data.market.activity import stopped
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
-from stiefel_torch.data.text import spreadsheet_safe
-from stiefel_torch.engine.targets import Task, enough_history
+from stiefel_torch.data.text import csv_text
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.validation.scoring import Predictor
-from stiefel_torch.workflows.inputs import as_tensor, saved_filters
+from stiefel_torch.methods.base import PanelMethod
+from stiefel_torch.workflows.inputs import saved_model
+from stiefel_torch.workflows.latest import check_last_row, notes_on_ranking
 from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
 
 _HISTORY_HEADER = b"date,asset,factor\n"
-_SILENT_ROWS = 10
-_UNUSUAL = 10  # median absolute deviations from the median score
 
 
-class Prediction(NamedTuple):
-    """`ranking` has stock, score and rank. Row t of `history` is known at the close of t, for the period after."""
+class Request(NamedTuple):
+    """The command's options."""
 
-    ranking: pd.DataFrame
-    history: pd.DataFrame
-    notes: list[str]
+    data: Path
+    overrides: Sequence[str] = ()
+    horizon: int | None = None
+    history: Path | None = None
+    holdings: Path | None = None
+
+
+def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each stock, best first, and notes on it. The last column is the date of the data."""
+    if run.kind == "rank":
+        if given := [name for name in ("history", "horizon", "holdings") if getattr(request, name) is not None]:
+            raise StiefelError(f"--{given[0]} is for training runs, and {run.path} is a ranking run")
+        from stiefel_torch.workflows import rank_predict
+
+        return rank_predict.predict(run, request.data, request.overrides)
+
+    changes = parse_overrides(request.overrides, only=("data", "min_history"))
+    config = TrainConfig.parse(with_changes(run.config, {**changes, "device": "cpu"}))  # the run's may not be here
+    model, head, saved = saved_model(run, config), horizon_position(config, request.horizon), run.metrics
+    if request.holdings is not None and not model.gives_weights:
+        raise StiefelError(f"--holdings needs weights to trade to, and {run.path} gives scores: train with goal=trade")
+    panel = read_panel(request.data, config.data, saved.get("inputs") or ["returns"])
+    check_last_row(panel, config)
+    history = scores_at_each_close(model, panel, head)
+    latest = history.iloc[-1].dropna().sort_index().sort_values(ascending=False, kind="stable")
+    if latest.empty:
+        raise StiefelError(_why_none(panel, config, request.data))
+
+    ranking = latest.to_frame("weight" if model.gives_weights else "score").rename_axis("stock")
+    ranking["rank"] = latest.rank(ascending=False, method="min").astype(int)
+    notes = notes_on_ranking(panel, model, latest, saved["data"]["periods_per_year"])
+    if request.history is not None:
+        write_history(request.history, history)
+        notes.append(f"Wrote {request.history}. On dates that the model was trained on, its scores are in sample.")
+    return ranking.reset_index().assign(as_of=show_date(panel.returns.index[-1])), notes
 
 
 def horizon_position(settings: ModelSettings, horizon: int | None) -> int:
@@ -40,39 +70,19 @@ def horizon_position(settings: ModelSettings, horizon: int | None) -> int:
     return 0 if horizon is None else settings.horizons.index(horizon)
 
 
-def scores_at_each_close(returns: pd.DataFrame, weights: Tensor, settings: ModelSettings) -> pd.DataFrame:
-    """From row `depth` - 1 on, each row's scores for the period after it.
+def scores_at_each_close(model: PanelMethod, panel: Panel, head: int = 0) -> pd.DataFrame:
+    """Row t has the scores that are known at the close of t.
 
-    NaN for a stock with too little history, or with no return in its last rows: it has probably stopped trading.
+    NaN for a stock with too little history, outside the universe, or that has probably stopped trading.
     """
-    depth, values = settings.depth, as_tensor(returns)
-    if len(returns) < depth:
-        raise StiefelError(f"too few days: the data have {len(returns)} returns, and the model looks back {depth}")
-    scores = Predictor(values, Task(depth, min_history=settings.min_history), settings.market_removal).predict(weights)
-    quoted = enough_history(values, Task(min(depth, _SILENT_ROWS), min_history=0.0))
-    scores.masked_fill_(~quoted[:, -scores.shape[1] :], np.nan)
-    return pd.DataFrame(scores.T.numpy(), returns.index[depth - 1 :], returns.columns)
-
-
-def predict(run: SavedRun, data: Path, overrides: Sequence[str] = (), horizon: int | None = None) -> Prediction:
-    """Read `data` by the run's own `[data]` settings, as changed by `overrides`, and score the period after it."""
-    config = TrainConfig.parse(with_changes(run.config, parse_overrides(overrides, only=("data", "min_history"))))
-    weights = saved_filters(run)[horizon_position(config, horizon)]
-    panel = read_panel(data, config.data)
-    history = scores_at_each_close(panel.returns, weights, config)
-    latest = history.iloc[-1].dropna().sort_index().sort_values(ascending=False, kind="stable")
-    if latest.empty:
-        raise StiefelError(f"no stock in {data} has {config.min_history:.0%} of its last {config.depth} returns")
-    ranks = latest.rank(ascending=False, method="min").to_numpy(int)
-    ranking = pd.DataFrame({"stock": spreadsheet_safe(latest.index), "score": latest.to_numpy(), "rank": ranks})
-    return Prediction(ranking, history, _notes(run, config, panel, latest))
+    model.check_history(panel)
+    left_out = stopped(panel) if panel.eligible is None else stopped(panel) | ~panel.eligible
+    scores = np.where(left_out, np.nan, model.scores(panel, head))
+    return pd.DataFrame(scores[1:], panel.returns.index, panel.returns.columns, copy=False)
 
 
 def write_history(path: Path, history: pd.DataFrame) -> None:
     """A CSV of date, asset and factor: alphalens's factor, once indexed by its first two columns."""
-    import pyarrow
-    import pyarrow.csv
-
     path = path.expanduser()
     if path.exists():
         with path.open("rb") as existing:
@@ -80,33 +90,15 @@ def write_history(path: Path, history: pd.DataFrame) -> None:
                 raise StiefelError(f"{path} exists and is not an earlier history; choose another --history file")
     values = history.to_numpy()
     dates, stocks = np.nonzero(~np.isnan(values))
-    table = pyarrow.table(
-        {
-            "date": pyarrow.array(history.index.astype(str).tolist()).take(dates),
-            "asset": pyarrow.array(spreadsheet_safe(history.columns)).take(stocks),
-            "factor": values[dates, stocks],
-        }
-    )
-    text = io.BytesIO()
-    text.write(_HISTORY_HEADER)
-    pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=False))
-    write_atomically(path, text.getvalue())
+    table = {
+        "date": pd.Categorical.from_codes(dates, history.index.astype(str)),
+        "asset": pd.Categorical.from_codes(stocks, history.columns),
+        "factor": values[dates, stocks],
+    }
+    write_atomically(path, csv_text(pd.DataFrame(table)))
 
 
-def _notes(run: SavedRun, config: TrainConfig, panel: Panel, latest: pd.Series) -> list[str]:
-    returns, scored = panel.returns, latest.index
-    notes = [f"Scores for the period after {returns.index.astype(str)[-1]}; rank 1 is the highest."]
-    if len(short := returns.columns.difference(scored)):
-        share = f"{config.min_history:.0%} of the last {config.depth} returns, or none in the last {_SILENT_ROWS}"
-        notes.append(f"Not scored, with under {share}: {', '.join(short)}")
-    if len(stale := scored[returns.iloc[-1][scored].isna()]):
-        notes.append(f"Scored, but with no return in the last row: {', '.join(stale)}")
-    distance = (latest - latest.median()).abs()
-    if len(latest) >= 10 and len(unusual := scored[distance > _UNUSUAL * distance.median()]):
-        notes.append(f"Far from all other scores, so check their recent prices for a bad tick: {', '.join(unusual)}")
-    if set_aside := panel.summary.set_aside:
-        notes.append("Set aside: " + "; ".join(f"{cause}: {count:,}" for cause, count in set_aside.items()))
-    trained, given = run.metrics["data"]["periods_per_year"], panel.summary.periods_per_year
-    if not 0.5 < given / trained < 2:
-        notes.append(f"The model was trained on {trained:.0f} periods a year, but this file has {given:.0f}.")
-    return notes
+def _why_none(panel: Panel, config: TrainConfig, path: Path) -> str:
+    if panel.members is not None and not panel.members[-1].any():
+        return f"the universe has no member on {panel.summary.last_date}; set data.universe to a newer file"
+    return f"no stock in {path} still trades and has {config.min_history:.0%} (min_history) of its recent returns"

@@ -7,26 +7,30 @@ import numpy as np
 import torch
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.submission import DEPTH, TOLERANCE, orthonormality_error, read_submission, restacked
-from stiefel_torch.engine.targets import Task
+from stiefel_torch.engine.banded import apply_filter
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.inputs.returns import returns_tensor
 from stiefel_torch.validation.scoring import Scorer
-from stiefel_torch.workflows.inputs import as_tensor
+from stiefel_torch.validation.treatments import AS_READ
 
 
 def score_submission(path: Path, data: Path, settings: DataSettings) -> tuple[float, list[str]]:
     """The official score, and the reasons for it."""
     a, beta = read_submission(path)
-    returns = as_tensor(read_panel(data, settings).returns)
+    panel = read_panel(data, settings, ["returns"])
+    returns = returns_tensor(panel).nan_to_num()
     stocks, days = returns.shape
     if days <= DEPTH:
         raise StiefelError(f"too few days: {data} has {days}, and the first {DEPTH} are only lags")
-    scorer = Scorer(returns, Task(DEPTH))
+    scorer = Scorer(panel, range(DEPTH, days), ModelSettings(goal="in_sample", depth=DEPTH), treatments=[AS_READ])
 
     def cosine(a: np.ndarray) -> float:
         weights = a @ (beta / np.abs(beta).max()) if beta.any() else np.zeros(DEPTH)
-        if math.isnan(score := scorer.mean_cosine(torch.from_numpy(weights))):
+        predicted = apply_filter(returns, torch.from_numpy(weights))[:, :-1]
+        if math.isnan(score := scorer.mean_cosine(predicted.numpy().T)):
             raise StiefelError(f"nothing to score: no day of {data} has two stocks with enough history and a return")
         return score
 

@@ -1,99 +1,121 @@
-"""What TensorBoard shows of a training run."""
+"""What the terminal and TensorBoard show of a run while it trains."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
-from torch import Tensor
+import numpy as np
+import pandas as pd
 
-from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.engine.canonical import Factors
-from stiefel_torch.engine.manifold import orthonormality_error
-from stiefel_torch.methods.goals.fitting import Fit, task_of
-from stiefel_torch.methods.goals.fitting import Snapshot as Progress
-from stiefel_torch.validation.metrics import Daily
-from stiefel_torch.validation.scoring import Scorer, finite_mean
+from stiefel_torch.config.run import RANDOM_SEARCH
+from stiefel_torch.methods.base import Checkpoint, PanelMethod
+from stiefel_torch.methods.baselines.random_search import RandomSearch
+from stiefel_torch.methods.filters import FilterMethod
+from stiefel_torch.validation.scoring import Scores, least_favourable
+from stiefel_torch.validation.sheet import ScoreSheet
 from stiefel_torch.validation.splits import IN_SAMPLE, Protocol
-from stiefel_torch.validation.validation import pool
+from stiefel_torch.validation.study import Fold, Observer
+from stiefel_torch.workflows.inputs import Reporter
 from stiefel_torch.workflows.runs.board import Board
 from stiefel_torch.workflows.runs.pictures import bars
 
-_EVERY_STEP_UNTIL = 10
 _MOST_PICTURED = 16
 
 
-class Curve:
-    """A protocol's mean cosine step by step, pooled as in the final table, beside the random search's level.
+class ProgressLine(Observer):
+    """Reports each fit of a protocol with `methods` methods."""
 
-    A point is written once every split has reached its step or has stopped.
+    def __init__(self, protocol: Protocol, methods: int, report: Reporter) -> None:
+        self._protocol, self._report = protocol, report
+        self._done, self._total = 0, methods * len(protocol.splits)
+
+    def training(self, fold: Fold, name: str, checkpoint: Checkpoint) -> None:
+        self._report(
+            f"{self._protocol.name.replace('_', ' ')}: {name}, step {checkpoint.step}", self._done, self._total
+        )
+
+    def fitted(self, fold: Fold, name: str, predicted: np.ndarray) -> None:
+        self._done += 1
+        self._report(f"{self._protocol.name.replace('_', ' ')}: {name}", self._done, self._total)
+
+
+class Curves(ProgressLine):
+    """Also draws the mean cosine of `model` step by step, beside the random search's level.
+
+    Each split's own curve is drawn as it trains. The curve that is pooled as in the final table follows with the last
+    split; a fit that has ended keeps its last score there.
     """
 
     def __init__(
-        self, board: Board, returns: Tensor, config: TrainConfig, protocol: Protocol, baseline: Tensor
+        self, protocol: Protocol, methods: int, report: Reporter, model: str, board: Board, periods: int
     ) -> None:
-        self._board, self._returns, self._config, self._protocol = board, returns, config, protocol
+        super().__init__(protocol, methods, report)
+        self._model, self._board, self._periods = model, board, periods
         self._series = "training" if protocol.name == IN_SAMPLE else f"held_out_{protocol.name}"
-        self._scorer = lru_cache(maxsize=8)(self._new_scorer)
-        self._level = self._pooled([self._daily(split, weights) for split, weights in enumerate(baseline)])
-        self._history: list[dict[int, Daily]] = [{} for _ in protocol.splits]
-        self._last_steps: dict[int, int] = {}
-        self._next_step = 0
-        self._latest: Progress | None = None
+        self._history: list[dict[int, Scores]] = [{}]  # for each split so far, by step
+        self._level: list[Scores] = []
 
-    def watch(self, splits: Sequence[int], progress: Progress) -> None:
-        self._latest = progress
-        if self._logged(progress.step):
-            for split, weights, running in zip(splits, progress.weights, progress.running.tolist(), strict=True):
-                self._history[split][progress.step] = self._daily(split, weights[0].to("cpu").double())
-                if running:
-                    self._log_optimiser(progress, progress.step)
-            self._flush()
-
-    def finish(self, split: int, fit: Fit) -> None:
-        self._last_steps[split] = fit.stop.steps
-        self._history[split][fit.stop.steps] = self._daily(split, fit.filters[0])
-        if self._latest is not None:
-            self._log_optimiser(self._latest, fit.stop.steps)
-        self._flush()
-
-    def _logged(self, step: int) -> bool:
-        return step < _EVERY_STEP_UNTIL or step % self._config.log_every == 0
-
-    def _log_optimiser(self, progress: Progress, step: int) -> None:
+    def training(self, fold: Fold, name: str, checkpoint: Checkpoint) -> None:
+        super().training(fold, name, checkpoint)
+        if name != self._model:
+            return
+        step, model, curves = checkpoint
         if self._protocol.name == IN_SAMPLE:
-            self._board.scalar("loss", float(progress.loss[0]), step, self._series)
-            self._board.scalar("gradient_norm", float(progress.gradient_norm[0]), step, self._series)
-            self._board.scalar("orthonormality_error", float(orthonormality_error(progress.a[0])), step, self._series)
+            for tag, value in curves.items():
+                self._board.scalar(tag, value, step, self._series)
+            if "cosine" in curves:  # the model's own figure saves a pass over all the data
+                self._draw_level(step)
+                return
+        self._note(step, fold.scorer.score(fold.predict(model), ["cosine"]))
 
-    def _flush(self) -> None:
-        done = len(self._last_steps) == len(self._history)
-        end = max(self._last_steps.values()) if done else max(max(each, default=0) for each in self._history)
-        for step in range(self._next_step, end + 1):
-            if self._logged(step) or (done and step == end):
-                own_steps = [min(step, self._last_steps.get(split, step)) for split in range(len(self._history))]
-                if not all(own in history for own, history in zip(own_steps, self._history, strict=True)):
-                    return
-                value = self._pooled([history[own] for own, history in zip(own_steps, self._history, strict=True)])
-                self._board.scalar("cosine", value, step, self._series)
-                self._board.scalar("cosine", self._level, step, f"{self._series}_random_search")
-                self._next_step = step + 1
+    def fitted(self, fold: Fold, name: str, predicted: np.ndarray) -> None:
+        super().fitted(fold, name, predicted)
+        if name == RANDOM_SEARCH != self._model:
+            self._level.append(fold.scorer.score(predicted, ["cosine"]))
+        if name != self._model:
+            return
+        if not self._history[-1] and self._protocol.name != IN_SAMPLE:  # a fit with no steps
+            self._note(0, fold.scorer.score(predicted, ["cosine"]))
+        if len(self._history) == len(self._protocol.splits):
+            drawn = max(self._history[-1], default=0)
+            for step in sorted({step for own in self._history for step in own if step > drawn}):
+                self._draw_pooled(step)
+        self._history.append({})
 
-    def _new_scorer(self, split: int) -> Scorer:
-        return self._protocol.splits[split].scorer(self._returns, task_of(self._config), self._config.market_removal)
+    def _note(self, step: int, scores: Scores) -> None:
+        self._history[-1][step] = scores
+        if (splits := len(self._protocol.splits)) > 1:
+            own = least_favourable([each.values for each in scores.values()])
+            self._board.scalar(f"cosine_by_split/{len(self._history)}", own, step, self._series)
+        if len(self._history) == splits:
+            self._draw_pooled(step)
 
-    def _daily(self, split: int, weights: Tensor) -> Daily:
-        scorer = self._scorer(split)
-        return scorer.cosines(scorer.predict(weights))
+    def _draw_pooled(self, step: int) -> None:
+        latest = [own[max((each for each in own if each <= step), default=min(own))] for own in self._history]
+        self._board.scalar("cosine", self._pooled(latest), step, self._series)
+        self._draw_level(step)
 
-    def _pooled(self, dailies: list[Daily]) -> float:
-        return finite_mean(pool(self._protocol.splits, dailies, self._returns.shape).values)
+    def _draw_level(self, step: int) -> None:
+        if self._level:
+            self._board.scalar("cosine", self._pooled(self._level), step, f"{self._series}_random_search")
+
+    def _pooled(self, scores: Sequence[Scores]) -> float:
+        sheet = ScoreSheet(self._protocol, pd.RangeIndex(self._periods))
+        for split, own in zip(self._protocol.splits, scores, strict=True):
+            sheet.add(split, self._model, own)
+        return least_favourable([each.values for each in sheet.pooled().values()])
 
 
-def log_pictures(board: Board, factors: Factors, horizons: Sequence[int], step: int) -> None:
-    """The filters, and those columns of A that the data determine."""
-    filters = (factors.a @ factors.beta).T[:_MOST_PICTURED].numpy()
-    titles = [f"filter for horizon {horizon}" for horizon in horizons[: len(filters)]]
-    board.image("filter", bars(filters, titles, "Weight by lag."), step)
-    columns = factors.a.T[factors.determined][:_MOST_PICTURED].numpy()
-    caption = f"Weight by lag. The data determine {int(factors.determined.sum())} of {factors.a.shape[1]} columns"
-    caption += "." if factors.determined.all() else ".\nThe others only complete the set, and are not drawn."
-    board.image("A", bars(columns, [f"column {column + 1} of A" for column in range(len(columns))], caption), step)
+def draw_model(board: Board, model: PanelMethod) -> None:
+    """What the fit on all the data learnt: its filters, and the lag shapes that the data determine."""
+    if isinstance(model, RandomSearch):
+        best = np.maximum.accumulate(model.draw_scores)
+        for draw in np.union1d(np.flatnonzero(np.diff(best, prepend=-np.inf)), [len(best) - 1]):
+            board.scalar("best_cosine_by_draw", best[draw], int(draw), "training")
+        return
+    pictures = {"A": model.lag_shapes()}
+    if isinstance(model, FilterMethod):
+        titles = [f"filter for horizon {horizon}" for horizon in model.settings.horizons]
+        pictures["filter"] = dict(zip(titles, model.filters.numpy(), strict=True))
+    for tag, shapes in pictures.items():
+        if titles := list(shapes)[:_MOST_PICTURED]:
+            pixels = bars(np.stack([shapes[title] for title in titles]), titles, "Weight by lag.")
+            board.image(tag, pixels, model.training.get("steps", 0))

@@ -50,7 +50,7 @@ def test_scikit_learn_conventions():
 
 def test_every_model_setting_is_a_parameter():
     keys = {key.removeprefix("training.").partition(".")[0] for key, _ in ModelSettings.settings()}
-    assert keys == set(StiefelFactors().get_params())
+    assert keys ^ set(StiefelFactors().get_params()) == {"log_every", "penalty"}
 
 
 @pytest.mark.parametrize("index", [RETURNS.index.astype(str), RETURNS.index.date])

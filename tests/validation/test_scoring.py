@@ -1,48 +1,105 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import spearmanr
+from scipy.stats import linregress, pearsonr, spearmanr
 
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.engine.market import past_betas, remove_market
-from stiefel_torch.engine.targets import Task
-from stiefel_torch.validation.metrics import Direction, centred_ranks
-from stiefel_torch.validation.scoring import Predictor, Scorer
+from stiefel_torch.methods.baselines.classic import Reversal
+from stiefel_torch.validation.metrics import Target
+from stiefel_torch.validation.scoring import Scorer
 from tests import dense
+
+
+def settings(**changes):
+    return ModelSettings.parse({"factors": 1, **changes})
+
+
+def filter_scores(returns, weights, **changes):
+    panel, own = dense.panel(returns), settings(depth=len(weights), **changes)
+    return panel, own, Reversal(own).with_filter(weights).scores(panel)
+
+
+def daily_cosines(returns, weights, **changes):
+    panel, own, scores = filter_scores(returns, weights, **changes)
+    periods = range(own.depth, len(panel.returns))
+    return Scorer(panel, periods, own).score(scores[own.depth : -1])["as read", "cosine"].values
 
 
 @given(horizon=st.integers(1, 4), missing=st.sampled_from([0, 0.2]), centred=st.booleans(), seed=st.integers(0, 99))
 def test_daily_cosines_equal_a_loop_over_days(horizon, missing, centred, seed):
     returns, weights = dense.noise(9, 40, seed, missing), dense.noise(1, 6, seed + 1)[0]
     returns[:, 20] = 0
-    scorer = Scorer(returns, Task(6, (horizon,)), "mean" if centred else "none")
-    values = scorer.cosines(scorer.predict(weights)).values
+    values = daily_cosines(returns, weights, horizons=[horizon], market="mean" if centred else "none")
     np.testing.assert_allclose(values[~np.isnan(values)], dense.daily_cosines(returns, weights, horizon, 0.5, centred))
 
 
-@given(seed=st.integers(0, 999), levels=st.integers(2, 50))
-def test_rank_correlation_is_spearmans_with_ties_and_gaps(seed, levels):
+@given(seed=st.integers(0, 999), levels=st.integers(3, 50), delay=st.integers(0, 2), market=st.booleans())
+def test_correlations_and_slopes_are_scipys_on_members_at_the_delay(seed, levels, delay, market):
     generator = np.random.default_rng(seed)
-    first, second = torch.from_numpy(generator.integers(levels, size=(2, 40, 5)).astype(float))
-    scored = torch.from_numpy(generator.random((40, 5)) < 0.8)
-    values = Direction(centred_ranks(second, scored)).cosines(centred_ranks(first, scored)).values
-    expected = [spearmanr(first[scored[:, day], day], second[scored[:, day], day])[0] for day in range(5)]
-    np.testing.assert_allclose(values, expected, atol=1e-12)
+    returns, predicted = generator.integers(levels, size=(2, 9, 40)) / 100
+    returns[1:][generator.random((8, 40)) < 0.2] = np.nan
+    members = generator.random((9, 40)) < 0.9
+    panel = replace(dense.panel(returns.T), members=members)
+    own = settings(depth=4, delay=delay, min_history=0.0, market="mean" if market else "none")
+    scores = Scorer(panel, range(4, 7), own).score(predicted[4:7])
+    for day in range(4, 7):
+        kept = members[day - 1] & ~np.isnan(returns[day + delay]) & ~np.isnan(returns[day - 4 : day]).all(0)
+        ours, theirs = predicted[day, kept], returns[day + delay, kept]
+        expected = [pearsonr(ours, theirs)[0], spearmanr(ours, theirs)[0], linregress(ours / ours.std(), theirs)[0]]
+        found = [scores["as read", metric].values[day - 4] for metric in ("ic", "rank_ic", "factor_return")]
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_abstaining_earns_nothing():
+    returns = dense.noise(40, 30).numpy()
+    scorer, perfect = Scorer(dense.panel(returns), range(1, 30), settings(depth=1)), returns.T[1:] + 5
+    assert scorer.mean_cosine(perfect) == pytest.approx(1)
+    assert scorer.mean_cosine(np.where(np.arange(40) < 10, perfect, np.nan)) == pytest.approx(0.5, abs=0.06)
+    assert scorer.mean_cosine(perfect * np.nan) == 0
+
+
+def test_the_less_favourable_treatment_leads():
+    returns = dense.noise(30, 40).numpy()
+    returns[0], doubts = 0.5, np.zeros((40, 30), np.int8)
+    doubts[:, 0] = Doubt.SPLIT
+    scorer = Scorer(replace(dense.panel(returns), doubts=doubts), range(1, 40), settings(depth=1))
+    lucky, unlucky = np.eye(30)[[0] * 39], returns.T[1:] * np.r_[-1, np.ones(29)]
+    assert scorer.score(lucky)["as read", "cosine"].values.mean() > 0.9
+    assert scorer.mean_cosine(lucky) == 0
+    assert scorer.score(unlucky)["without doubtful values", "cosine"].values.mean() == pytest.approx(1)
+    assert scorer.mean_cosine(unlucky) < -0.9
+
+
+def test_a_bet_on_a_group_earns_nothing_once_neutral():
+    sector = np.repeat([1.0, -1.0], 10)
+    panel = dense.panel(dense.noise(20, 200).numpy() + 0.02 * sector[:, None])
+    panel = replace(panel, groups=pd.Series(sector, panel.returns.columns))
+    predicted = sector + dense.noise(199, 20, seed=1).numpy()
+    plain, neutral = (Scorer(panel, range(1, 200), settings(depth=1, neutral=how)) for how in ("none", "groups"))
+    assert plain.mean_cosine(predicted) > 0.8
+    assert abs(neutral.mean_cosine(predicted)) < 0.05
 
 
 def test_a_stocks_influence_is_the_slope_in_its_weight():
-    predicted, target = dense.noise(5, 7), dense.noise(5, 7, seed=1)
-    weight = torch.ones(5, 1, dtype=torch.float64, requires_grad=True)
-    torch.cosine_similarity(predicted * weight.sqrt(), target * weight.sqrt(), dim=0).sum().backward()
-    np.testing.assert_allclose(Direction(target).cosines(predicted).by_stock, weight.grad[:, 0])
+    predicted, target = dense.noise(7, 5), dense.noise(7, 5, seed=1)
+    weight = torch.ones(5, dtype=torch.float64, requires_grad=True)
+    torch.cosine_similarity(predicted * weight.sqrt(), target * weight.sqrt(), dim=1).sum().backward()
+    found = Target(target.numpy(), np.ones((7, 5), bool), centred=False).cosines(predicted.numpy(), by_stock=True)
+    np.testing.assert_allclose(found.by_stock, weight.grad)
 
 
 @pytest.mark.parametrize("market", ["mean", "beta"])
 def test_market_drift_is_not_stock_picking(market):
     returns, momentum = dense.noise(40, 600) + 0.01, torch.ones(20, dtype=torch.float64)
-    assert Scorer(returns, Task(20)).mean_cosine(momentum) > 0.5
-    assert abs(Scorer(returns, Task(20), market).mean_cosine(momentum)) < 0.02
+    assert daily_cosines(returns, momentum, market="none").mean() > 0.5
+    assert abs(daily_cosines(returns, momentum, market=market).mean()) < 0.02
 
 
 def test_removal_by_beta_takes_out_what_the_mean_leaves():
@@ -57,6 +114,6 @@ def test_removal_by_beta_takes_out_what_the_mean_leaves():
 def test_no_prediction_sees_its_own_day_or_a_later_one(market):
     returns, weights = dense.noise(8, 200, missing=0.1), dense.noise(1, 10, seed=1)[0]
     changed = torch.cat([returns[:, :150], dense.noise(8, 50, seed=2, missing=0.3)], 1)
-    before, after = (Predictor(each, Task(10), market).predict(weights).numpy() for each in (returns, changed))
-    np.testing.assert_array_equal(before[:, :141], after[:, :141])
-    assert not np.array_equal(before[:, 141], after[:, 141], equal_nan=True)
+    before, after = (filter_scores(each, weights, market=market)[2] for each in (returns, changed))
+    np.testing.assert_array_equal(before[:151], after[:151])
+    assert not np.array_equal(before[151], after[151], equal_nan=True)

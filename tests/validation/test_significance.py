@@ -1,13 +1,15 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.config.run import ValidationSettings
-from stiefel_torch.methods.goals.fitting import Job, fit_many, task_of
+from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.methods.goals.method import StiefelFilter
+from stiefel_torch.validation.protocols import stock_folds, walk_forward
+from stiefel_torch.validation.sheet import ScoreSheet
 from stiefel_torch.validation.significance import estimate, newey_west_variance
-from stiefel_torch.validation.splits import stock_folds, walk_forward
-from stiefel_torch.validation.validation import estimate_daily, pool
+from stiefel_torch.validation.study import Fold
 from tests import dense
 
 
@@ -33,18 +35,18 @@ def test_a_score_that_rests_on_one_stock_gets_a_wide_interval():
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
-@pytest.mark.parametrize("protocol", ["other stocks", "later dates"])
-def test_about_five_percent_of_runs_on_noise_pass(protocol, horizon):
-    model = ModelSettings.parse({"goal": "in_sample", "depth": 20, "factors": 1, "horizons": [horizon]})
-    task, validation = task_of(model), ValidationSettings(refits=2, folds=4)
-    panels = [dense.noise(20, 320, seed) for seed in range(300)]
-    plan = walk_forward(panels[0], task, validation)
-    if protocol == "other stocks":
-        plan = stock_folds(panels[0], task, validation, 0)
-    fits = iter(fit_many([Job(split.training(panel), model) for panel in panels for split in plan.splits]))
-    passed = []
+@pytest.mark.parametrize("divide", [stock_folds, walk_forward])
+def test_about_five_percent_of_runs_on_noise_pass(divide, horizon):
+    own = {"goal": "in_sample", "depth": 20, "factors": 1, "horizons": [horizon]}
+    config = TrainConfig.parse({**own, "validation": {"refits": 2, "folds": 4}})
+    panels = [dense.panel(dense.noise(20, 320, seed)) for seed in range(300)]
+    protocol = divide(panels[0], config)
+    folds = [Fold(panel, split, config) for panel in panels for split in protocol.splits]
+    models = StiefelFilter.fit_together([StiefelFilter(config) for _ in folds], [fold.training for fold in folds])
+    fitted, passed = zip(folds, models, strict=True), []
     for panel in panels:
-        scorers = [split.scorer(panel, task, "none") for split in plan.splits]
-        daily = pool(plan.splits, [each.cosines(each.predict(next(fits).filters[0])) for each in scorers], panel.shape)
-        passed.append(estimate_daily(daily, plan, horizon).distinguishable)
+        sheet = ScoreSheet(protocol, panel.returns.index, 20, horizon)
+        for fold, model in islice(fitted, len(protocol.splits)):
+            sheet.add(fold.split, "model", fold.scorer.score(fold.predict(model), ["cosine"], by_stock=True))
+        passed.append(sheet.evidence("model").scores["model"]["cosine"].distinguishable)
     assert 0.02 <= np.mean(passed) <= 0.08

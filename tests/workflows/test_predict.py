@@ -32,7 +32,7 @@ def test_exactly_depth_returns_of_new_stocks_are_enough(stiefel, small_file, fil
         assert ranking.index.tolist() == expected.index.tolist()
         np.testing.assert_allclose(ranking["score"], expected)
         assert ranking["rank"].tolist() == [1, 2, 3, 4]
-        assert "Not scored, with under 50% of the last 10 returns, or none in the last 10: NEW" in stiefel.errors
+        assert "Left out, with under 50% of their recent returns: NEW" in stiefel.errors
     assert "have 9 returns" in stiefel("predict", "run", "--data", "short.csv", fails=True)
     assert "no horizon 2" in stiefel("predict", "run", "--data", "new.csv", "--horizon", 2, fails=True)
 
@@ -62,5 +62,5 @@ def test_a_delisted_stock_is_not_ranked_and_a_wild_score_is_named(stiefel, small
     Path("run/config.toml").write_text("the user's own copy")
     ranking = table(stiefel("predict", "run", "--data", "new.csv"))
     assert "SIM0000" not in ranking.index
-    assert "none in the last 10: SIM0000" in stiefel.errors
+    assert "having stopped trading: SIM0000" in stiefel.errors
     assert "bad tick: SIM0001\n" in stiefel.errors

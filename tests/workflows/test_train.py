@@ -12,9 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams import metadata
 
 from stiefel_torch import StiefelFactors, read_returns
-from stiefel_torch.config.run import ValidationSettings
-from stiefel_torch.engine.targets import Task
-from stiefel_torch.validation.splits import stock_folds
+from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.validation.protocols import stock_folds
 from tests import dense
 
 SMALL = {"depth": 10, "factors": 2, "baseline__draws": 20}
@@ -44,7 +43,7 @@ def test_a_run_holds_the_estimators_model_and_leads_with_its_goal(stiefel, small
 def test_held_out_scores_equal_refitting_by_hand(stiefel, small_file):
     stiefel("train", "--data", small_file, "--out", "run", goal="in_sample", dtype="float64", **SMALL)
     returns, scores = read_returns(small_file), []
-    for split in stock_folds(torch.zeros(12, 260), Task(10), ValidationSettings(), 0).splits:
+    for split in stock_folds(dense.panel(dense.noise(12, 260)), TrainConfig(depth=10)).splits:
         model = StiefelFactors("in_sample", depth=10, factors=2, dtype="float64")
         scores.append(
             model.fit(returns.iloc[:, list(split.fit_stocks)]).score(returns.iloc[:, list(split.score_stocks)])
@@ -85,7 +84,7 @@ def test_later_data_change_no_earlier_prediction(stiefel, small_file, changes):
 @pytest.mark.parametrize("goal", GOALS)
 def test_held_out_stocks_change_no_fitted_parameter(stiefel, small_file, goal):
     returns = read_returns(small_file)
-    held_out = stock_folds(torch.zeros(12, 260), Task(10), ValidationSettings(), 0).splits[0].score_stocks
+    held_out = stock_folds(dense.panel(dense.noise(12, 260)), TrainConfig(depth=10)).splits[0].score_stocks
     returns.iloc[:, list(held_out)] = dense.noise(260, len(held_out)).numpy()
     returns.to_csv("changed.csv")
     for name, file in (("before", small_file), ("after", "changed.csv")):

@@ -7,8 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.doubts import Doubt
+from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.banded import daily_products
-from stiefel_torch.engine.targets import Task, forward_returns, has_gaps, trailing_sum
+from stiefel_torch.engine.device import choose_device
+from stiefel_torch.engine.market import remove_market
+from stiefel_torch.engine.targets import Task, forward_returns, has_gaps, quoted_stocks, trailing_sum
+from stiefel_torch.inputs.memory import remembered
+from stiefel_torch.inputs.returns import returns_tensor
+from stiefel_torch.methods.filters import task_of
 
 _CELLS = 1024  # rows of lags gathered at a time
 
@@ -68,3 +76,18 @@ class LagStatistics:
         diagonal = normal.diagonal(dim1=-2, dim2=-1)
         diagonal += 1e-14 * diagonal.mean(-1, keepdim=True) + 1e-300
         return torch.linalg.solve(normal, self.cross @ spans)
+
+
+def lag_statistics(data: Panel, settings: ModelSettings) -> LagStatistics:
+    """The statistics of a training cut, computed once for all the baselines."""
+    return _statistics(data, task_of(settings), settings.market_removal, settings.device)
+
+
+@remembered
+def _statistics(data: Panel, task: Task, market: str, device: str) -> LagStatistics:
+    """One wrong price can outweigh a whole panel in least squares, so large doubtful moves count as no move."""
+    returns = returns_tensor(data)
+    if (large := data.doubted((Doubt.SPIKE, Doubt.REBOUND, Doubt.SPLIT, Doubt.LIMIT))) is not None:
+        returns = returns.masked_fill(torch.from_numpy(large.T), 0.0)
+    returns = quoted_stocks(returns).to(choose_device(device, returns.numel()))
+    return LagStatistics(remove_market(returns, market, task.depth), task)

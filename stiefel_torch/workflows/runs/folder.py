@@ -21,7 +21,7 @@ from stiefel_torch.config.base import Section
 from stiefel_torch.config.loading import PATH_KEYS, with_paths_from
 from stiefel_torch.errors import StiefelError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, CONFIG, METRICS, EVENTS = "run.json", "config.toml", "metrics.json", "tensorboard"
 _LOCK, _PARTIAL, _CHECKSUM = ".lock", ".partial", ".sha256"
 _PACKAGES = ("stiefel-torch", "torch", "geoopt", "numpy", "pandas")

@@ -1,4 +1,4 @@
-"""Arrays and tables as bytes, in formats that hold no code."""
+"""The names of a run's files, and arrays and tables as bytes in formats that hold no code."""
 
 import hashlib
 import io
@@ -8,20 +8,24 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from stiefel_torch.workflows.runs.folder import FORMAT
+from stiefel_torch.data.panel import Panel
 
-MODEL = "model.safetensors"  # A, beta (factors, horizons), determined
+MODEL = "model.safetensors"  # A, beta, and whatever else the model learnt
 REFITS = "refits.safetensors"  # for each held-out protocol, the model's filters (splits, horizons, depth)
-DAILY = "daily.parquet"  # protocol, method, date, cosine, rank_ic
-PREDICTIONS = "predictions.parquet"  # walk-forward predictions: dates down, stocks across
+LONG_SCORES = "scores.parquet"  # protocol, method, metric, treatment, period, value
+DAILY = "daily.parquet"  # protocol, method, date, and a column for each metric
+PREDICTIONS = "predictions.parquet"  # the model's walk-forward predictions: dates down, stocks across
 RETURNS = "returns.parquet"  # the returns of the same dates and stocks, as read
+EARLIER_RETURNS, MARKET, GROUPS = "market/earlier.parquet", "market/arrays.safetensors", "market/groups.parquet"
+BOOKS, POSITIONS = "books.parquet", "positions.parquet"
+DOUBTFUL = "doubtful.csv"
+LAG_SHAPES = "lag_shapes.parquet"  # what the model learnt: a column for each shape, from lag 1 down
 SUBMISSION = "submission.csv"
 SCORES, LOADINGS, BETAS, HISTORY = "scores.csv", "loadings.csv", "betas.csv", "history.parquet"  # of a ranking run
 
 
 def pack_arrays(arrays: Mapping[str, np.ndarray]) -> bytes:
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    return safetensors.numpy.save(contiguous, metadata={"format": str(FORMAT)})
+    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
 
 def unpack_arrays(content: bytes) -> dict[str, np.ndarray]:
@@ -29,7 +33,8 @@ def unpack_arrays(content: bytes) -> dict[str, np.ndarray]:
 
 
 def pack_table(table: pd.DataFrame) -> bytes:
-    return table.to_parquet(use_dictionary=False, write_statistics=False)
+    text = [str(name) for name in table.select_dtypes(exclude="number")]
+    return table.to_parquet(use_dictionary=text, write_statistics=False)
 
 
 def unpack_table(content: bytes) -> pd.DataFrame:
@@ -42,3 +47,12 @@ def table_hash(table: pd.DataFrame) -> str:
     values = table.to_numpy(float).T
     digest.update(np.ascontiguousarray(np.where(np.isnan(values), np.nan, values)).data)  # NaNs differ in their bits
     return digest.hexdigest()
+
+
+def panel_hash(panel: Panel) -> str:
+    """A hash of all that scores are measured against: the returns, their marks, the members and the groups."""
+    returns = table_hash(panel.returns)
+    parts = [np.ascontiguousarray(each).tobytes() for each in (panel.doubts, panel.members) if each is not None]
+    if panel.groups is not None:
+        parts.append(repr(panel.groups.tolist()).encode())
+    return hashlib.sha256(b"".join([returns.encode(), *parts])).hexdigest() if parts else returns

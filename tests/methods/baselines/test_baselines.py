@@ -4,12 +4,17 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
+from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.engine.targets import Task, forward_returns
 from stiefel_torch.methods.baselines import classic
-from stiefel_torch.methods.baselines.random_search import draw, random_search
-from stiefel_torch.methods.baselines.statistics import LagStatistics
+from stiefel_torch.methods.baselines.random_search import RandomSearch
 from stiefel_torch.validation.scoring import Scorer
 from tests import dense
+
+
+def fitted(method, returns, depth, factors=1, seed=0, horizon=1, **baseline):
+    own = {"goal": "in_sample", "depth": depth, "factors": factors, "seed": seed, "horizons": [horizon]}
+    return method(TrainConfig.parse({**own, "baseline": baseline})).fit(dense.panel(returns))
 
 
 def table(returns, task):
@@ -31,22 +36,23 @@ def test_random_search_equals_the_plain_loop(stocks, depth, missing, horizon, mo
         a = np.linalg.qr(generator.randn(depth, 3))[0]
         filters.append(a @ np.linalg.lstsq(lags @ a, target)[0])
     scores = [dense.mean_cosine(returns, weights, horizon).item() for weights in filters]
-    search = random_search(LagStatistics(returns, task), draw(12, depth, 3, 7))
-    np.testing.assert_allclose(search.scores, scores, atol=1e-5)
-    np.testing.assert_allclose(search.a @ search.beta, filters[np.argmax(scores)], atol=1e-10)
+    monkeypatch.setattr("stiefel_torch.methods.baselines.random_search._DRAWS", 5)
+    search = fitted(RandomSearch, returns, depth, 3, 7, horizon, draws=12)
+    np.testing.assert_allclose(search.draw_scores, scores, atol=1e-5)
+    np.testing.assert_allclose(search.filters[0], filters[np.argmax(scores)], atol=1e-10)
 
 
 def test_ridge_equals_scikit_learns():
     returns, task = dense.noise(7, 80, missing=0.1), Task(12)
     lags, target = table(returns, task)
     expected = Ridge(0.5 * (lags**2).sum(0).mean(), fit_intercept=False).fit(lags, target).coef_
-    np.testing.assert_allclose(classic.ridge(LagStatistics(returns, task), 0.5), expected)
+    np.testing.assert_allclose(fitted(classic.Ridge, returns, 12, ridge=0.5).filters[0], expected)
 
 
 def test_automatic_ridge_shrinks_noise_and_keeps_signal():
     def kept(returns):
-        statistics = LagStatistics(returns, Task(40))
-        return classic.ridge(statistics).norm() / classic.ridge(statistics, 0.0).norm()
+        shrunk, plain = (fitted(classic.Ridge, returns, 40, ridge=each).filters.norm() for each in ("auto", 0.0))
+        return shrunk / plain
 
     assert kept(dense.noise(20, 300)) < 0.4
     assert kept(dense.planted(np.array([0.5]), 20, 300)) > 0.9
@@ -55,14 +61,9 @@ def test_automatic_ridge_shrinks_noise_and_keeps_signal():
 def test_reference_values_of_the_challenge(real_data):
     frame = pd.read_csv(real_data / "challenge/X_train.csv", index_col=0)
     returns = torch.tensor(frame.to_numpy())
-    statistics, scorer = LagStatistics(returns, Task(250)), Scorer(returns, Task(250))
-    search = random_search(statistics, draw(1000, 250, 10, 1234))
-    assert search.scores.argmax() == 675
-    filters = [
-        classic.mean_and_momentum(statistics),
-        classic.autoregression(statistics),
-        search.a @ search.beta,
-        classic.ridge(statistics, 0.0),
-    ]
+    methods = [classic.MeanAndMomentum, classic.Autoregression, RandomSearch, classic.Ridge]
+    fits, panel = [fitted(each, returns, 250, 10, 1234, ridge=0.0) for each in methods], dense.panel(returns)
+    assert fits[2].training["winner"] == 675
+    scorer = Scorer(panel, range(250, 754), fits[0].settings)
     expected = [0.0195385121, 0.0240279909, 0.0457878219, 0.1331904539]
-    assert [scorer.mean_cosine(weights) for weights in filters] == pytest.approx(expected, abs=1e-9)
+    assert [scorer.mean_cosine(each.scores(panel)[250:-1]) for each in fits] == pytest.approx(expected, abs=1e-9)

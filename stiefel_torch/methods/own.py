@@ -1,0 +1,132 @@
+"""A user's model as a method, with a check that it does not look ahead."""
+
+import copy
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone
+
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.methods.base import Method, PanelMethod, Watcher
+
+_PROBES = 3  # dates from which the data are altered, in each call of `scores`
+_ROUNDING = 1e-6  # of a date's largest prediction: float32 arithmetic over other rows may differ by about this
+
+
+class LookAheadError(StiefelError):
+    """A model's predictions depend on their own row, or on later ones."""
+
+
+class OwnModel(PanelMethod):
+    """Fits a fresh copy of `model`, which is given copies of the data: frames of returns, or Bars if `takes_bars`."""
+
+    def __init__(self, settings: ModelSettings, name: str, model: Method, takes_bars: bool) -> None:
+        super().__init__(settings)
+        self._name, self._model, self._takes_bars = name, clone(model, safe=False), takes_bars
+
+    @property
+    def lookback(self) -> None:
+        return None
+
+    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
+        self._model.fit(self._given(data))
+        self._seen = data.returns.index[-1]
+        return self
+
+    def scores(self, data: Panel, head: int = 0) -> np.ndarray:
+        predicted = self._predict(data)
+        # Probes go among the rows that are scored: those after the training data, if there are any.
+        dates = len(predicted)
+        first = data.returns.index.searchsorted(self._seen, side="right")
+        first = self.settings.depth if first == dates else first
+        for row in np.unique(np.linspace(first, dates - 1, _PROBES).astype(int)):
+            self._check(data, predicted, row)
+        return np.vstack([predicted, np.full_like(predicted[:1], np.nan)])
+
+    def _check(self, data: Panel, predicted: np.ndarray, row: int) -> None:
+        """Alter the data from `row` on. The predictions up to that row, and for it, must stay as they were."""
+        if not (changed := _changed_rows(predicted, self._predict(_altered(data, row)))[: row + 1]).any():
+            return
+        if _changed_rows(predicted, self._predict(data)).any():
+            raise LookAheadError(
+                f"{self._name!r} predicts differently each time, so it cannot be checked for look-ahead; seed it"
+            )
+        dates = data.returns.index.astype(str)
+        raise LookAheadError(
+            f"{self._name!r} looks ahead: its prediction for {dates[int(changed.argmax())]} changes with the data from "
+            f"{dates[row]} on. Row t must be made from earlier rows alone, as returns.shift(1) is"
+        )
+
+    def _predict(self, data: Panel) -> np.ndarray:
+        with _same_random_numbers():
+            predicted = copy.deepcopy(self._model).predict(self._given(data))
+        returns = data.returns
+        if isinstance(predicted, pd.DataFrame):
+            if not (predicted.index.isin(returns.index).any() and predicted.columns.isin(returns.columns).any()):
+                raise StiefelError(f"{self._name!r} must predict a frame with the data's dates down and stocks across")
+            predicted = predicted.reindex(index=returns.index, columns=returns.columns).to_numpy(float, na_value=np.nan)
+        values = np.array(predicted.detach().cpu() if isinstance(predicted, torch.Tensor) else predicted, float)
+        if values.shape != returns.shape:
+            raise StiefelError(
+                f"{self._name!r} predicted the shape {values.shape}, not (dates, stocks): {returns.shape}"
+            )
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def _given(self, data: Panel) -> Any:
+        """A copy, so that the model can neither alter the data nor reach what lies beyond its cut.
+
+        Its marks are those that could be made on the day.
+        """
+        if not self._takes_bars:
+            return data.returns.copy()
+        known = data.doubts if data.doubts_on_the_day is None else data.doubts_on_the_day
+        return copy.deepcopy(replace(data, doubts=known, doubts_on_the_day=None))
+
+
+def _changed_rows(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    tolerance = _ROUNDING * np.abs(np.nan_to_num(before)).max(1, keepdims=True)
+    return ((np.abs(before - after) > tolerance) | (np.isnan(before) != np.isnan(after))).any(1)
+
+
+def _altered(data: Panel, row: int) -> Panel:
+    """`data` with other values, gaps, members and marks from `row` on."""
+    generator = np.random.default_rng(row)
+    others = np.roll(np.arange(data.returns.shape[1]), 1)
+
+    def swapped(values: np.ndarray | None) -> Any:
+        return None if values is None else np.vstack([values[:row], values[row:, others]])
+
+    def shaken(frame: pd.DataFrame, drift: float = 0.0) -> pd.DataFrame:
+        values = swapped(frame.to_numpy())
+        shape = values[row:].shape
+        values[row:] = values[row:] * generator.uniform(0.5, 2, shape) + drift * generator.normal(1, 1, shape)
+        return pd.DataFrame(values, frame.index, frame.columns)
+
+    return replace(
+        data,
+        returns=shaken(data.returns, drift=0.01),
+        fields={name: shaken(values) for name, values in data.fields.items()},
+        members=swapped(data.members),
+        doubts=swapped(data.doubts),
+        doubts_on_the_day=swapped(data.doubts_on_the_day),
+    )
+
+
+@contextmanager
+def _same_random_numbers() -> Iterator[None]:
+    """Leave the global generators as they were, so that a model which draws from them predicts alike each time."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])

@@ -1,0 +1,38 @@
+"""What a reader of a run should know, beside its verdict."""
+
+from collections.abc import Mapping
+
+from stiefel_torch.config.model import GOALS
+from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data import submission
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.validation.splits import LATER_DATES
+from stiefel_torch.validation.study import Findings
+
+
+def makes_submission(config: TrainConfig) -> bool:
+    """Whether the model is one that the challenge takes."""
+    right_size = (config.depth, config.factors) == (submission.DEPTH, submission.FACTORS)
+    return right_size and GOALS[config.goal].protocol != LATER_DATES
+
+
+def notes_on(panel: Panel, config: TrainConfig, found: Mapping[str, Findings]) -> list[str]:
+    notes = []
+    if panel.summary.layout == "simulated":
+        notes.append("The market is simulated, with a planted effect: these scores say nothing of real stocks.")
+    if panel.summary.layout == "challenge" and GOALS[config.goal].protocol == LATER_DATES:
+        notes.append("This file has the challenge's layout. For a submission, use: stiefel train challenge --data FILE")
+    elif panel.summary.layout == "challenge" and not makes_submission(config):
+        notes.append(
+            f"No submission.csv: the challenge needs depth {submission.DEPTH} and {submission.FACTORS} factors."
+        )
+    if config.market_removal == "none" and LATER_DATES in found and found[LATER_DATES].model is not None:
+        notes.append("The market's move is left in, as in the challenge, so a cosine also rewards market direction.")
+    for goal, own in (("transfer", config.transfer), ("forecast", config.forecast)):
+        if (goal != config.goal or config.uses_channels(panel.fields)) and own.model_dump() != type(own)().model_dump():
+            notes.append(f"The [{goal}] settings were not used: they are for that goal's plain filter of returns.")
+    if config.sweep.space:
+        notes.append("The [sweep] settings were not used; stiefel sweep runs them.")
+    if unfinished := sum(ending.get("reason") == "step limit" for each in found.values() for ending in each.endings):
+        notes.append(f"{unfinished} of the fits reached training.steps ({config.training.steps}) before converging.")
+    return notes

@@ -1,0 +1,133 @@
+"""A Result as the files of a run, and back."""
+
+import io
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.data.panel import Panel, Summary
+from stiefel_torch.data.text import csv_text
+from stiefel_torch.validation.books.result import Books
+from stiefel_torch.validation.result import Evidence, Lazy, Result
+from stiefel_torch.workflows.runs import storage
+from stiefel_torch.workflows.runs.folder import RunFolder, SavedRun
+
+_FIELD = "field:"
+
+
+def finish(folder: RunFolder, result: Result) -> None:
+    """Write all of `result`, and mark the run as finished."""
+    tables: dict[str, pd.DataFrame | None] = {storage.LONG_SCORES: result.scores, **result.tables}
+    if result.books is not None:
+        tables |= {storage.BOOKS: result.books.series, storage.POSITIONS: result.books.positions}
+    for name, table in tables.items():
+        if table is not None:
+            folder.write(name, csv_text(table) if name.endswith(".csv") else storage.pack_table(table))
+    for method, name in _prediction_files(list(result.predictions), result.model).items():
+        folder.write(name, storage.pack_table(result.predictions[method]))
+    for name, arrays in ((storage.MODEL, result.arrays), (storage.REFITS, result.refits)):
+        if arrays:
+            folder.write(name, storage.pack_arrays(arrays))
+    if result.market is not None:
+        _write_market(folder, result.market, len(result.predictions[result.model]))
+    folder.finish(
+        {
+            "kind": result.kind,
+            "model": result.model,
+            "metric": result.metric,
+            "answers": result.answers,
+            "verdict": result.verdict,
+            "notes": result.notes,
+            **result.details,
+            "protocols": {name: each.to_json() for name, each in result.protocols.items()},
+            "books": None if result.books is None else result.books.to_json(),
+            "predicted": list(result.predictions),
+            "tables": list(result.tables),
+        }
+    )
+
+
+def load(run: SavedRun) -> Result:
+    """The Result of a finished run, of any format. Large tables are read when they are first used."""
+    if run.manifest["format"] == 1:
+        from stiefel_torch.workflows.runs.format_1 import migrated
+
+        return migrated(run)
+    saved = run.metrics
+    model, books = saved.pop("model"), saved.pop("books")
+    predicted = _prediction_files(saved.pop("predicted"), model)
+    series, positions = (
+        read_table(run, name) if run.has(name) else None for name in (storage.BOOKS, storage.POSITIONS)
+    )
+    return Result(
+        kind=saved.pop("kind"),
+        model=model,
+        metric=saved.pop("metric"),
+        protocols={name: Evidence.from_json(name, each) for name, each in saved.pop("protocols").items()},
+        scores=read_table(run, storage.LONG_SCORES),
+        answers=saved.pop("answers"),
+        verdict=saved.pop("verdict"),
+        notes=saved.pop("notes"),
+        predictions=lazy_tables(run, predicted),
+        books=None if books is None else Books.from_json(books, series, positions),
+        market=read_market(run, saved["data"]),
+        arrays=read_arrays(run, storage.MODEL),
+        refits=read_arrays(run, storage.REFITS),
+        tables=lazy_tables(run, {name: name for name in saved.pop("tables")}),
+        details=saved,
+        config=run.config,
+    )
+
+
+def read_table(run: SavedRun, name: str) -> pd.DataFrame:
+    if name.endswith(".csv"):
+        labels = dict.fromkeys(("method", "period", "stock", "feature", "time_period", "index"), str)
+        return pd.read_csv(io.BytesIO(run.read(name)), converters=labels)
+    return storage.unpack_table(run.read(name))
+
+
+def lazy_tables(run: SavedRun, files: Mapping[str, str]) -> Lazy:
+    """For each key of `files`, the table in that file."""
+    return Lazy({key: partial(read_table, run, name) for key, name in files.items()})
+
+
+def read_arrays(run: SavedRun, name: str) -> dict[str, np.ndarray]:
+    return storage.unpack_arrays(run.read(name)) if run.has(name) else {}
+
+
+def read_market(run: SavedRun, summary: Mapping[str, Any]) -> Panel | None:
+    """The panel that the run's books trade on, if it has one."""
+    if not run.has(storage.RETURNS):
+        return None
+    returns = pd.concat([read_table(run, name) for name in (storage.EARLIER_RETURNS, storage.RETURNS) if run.has(name)])
+    arrays = read_arrays(run, storage.MARKET)
+    fields = {
+        name.removeprefix(_FIELD): pd.DataFrame(values, returns.index, returns.columns, copy=False)
+        for name, values in arrays.items()
+        if name.startswith(_FIELD)
+    }
+    groups = read_table(run, storage.GROUPS)["group"] if run.has(storage.GROUPS) else None
+    return Panel(returns, Summary(**summary), arrays.get("doubts"), fields, arrays.get("members"), groups)
+
+
+def _write_market(folder: RunFolder, market: Panel, predicted: int) -> None:
+    folder.write(storage.RETURNS, storage.pack_table(market.returns.iloc[-predicted:]))
+    folder.write(storage.EARLIER_RETURNS, storage.pack_table(market.returns.iloc[:-predicted]))
+    arrays = {_FIELD + name: values.to_numpy() for name, values in market.fields.items()}
+    marks = {"doubts": market.doubts, "members": market.members}
+    folder.write(
+        storage.MARKET, storage.pack_arrays(arrays | {key: each for key, each in marks.items() if each is not None})
+    )
+    if market.groups is not None:
+        folder.write(storage.GROUPS, storage.pack_table(market.groups.to_frame("group")))
+
+
+def _prediction_files(methods: list[str], model: str) -> dict[str, str]:
+    """Files are numbered, since a user's name for a method may be any text."""
+    return {
+        method: storage.PREDICTIONS if method == model else f"predictions/{number}.parquet"
+        for number, method in enumerate(methods)
+    }
