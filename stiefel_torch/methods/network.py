@@ -1,0 +1,204 @@
+"""Training a FactorNetwork on examples of any kind: channels of bars, or the rows of a feature table."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.engine.heads import FactorNetwork
+from stiefel_torch.engine.losses import cosine, each_loss, loss_for, scalar
+from stiefel_torch.engine.manifold import manifold_for
+from stiefel_torch.engine.steppers import stepper_for
+from stiefel_torch.engine.trainer import Progress, shuffled_batches, train
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.methods.base import Customisation
+from stiefel_torch.methods.network_examples import Examples, Fold, centre
+from stiefel_torch.methods.network_ridge import FOLDS, fit_ridge
+from stiefel_torch.methods.network_start import starting_network
+
+
+class Recipe(NamedTuple):
+    """Step lengths for A and for the head, the share of `training.steps` to take, and how many stages to judge."""
+
+    rates: tuple[float, float]
+    share: float
+    stages: int
+
+
+# These were chosen on the training years of three markets; see docs/bars.md. A linear head starts near its optimum.
+_NETWORK, _LINEAR = Recipe((0.5, 0.003), 1.0, 5), Recipe((0.02, 0.003), 0.05, 1)
+_BATCH_CELLS, _LEAST_BATCH_PERIODS = 2400, 8
+_SEARCH_BATCHES = 8  # a line search trusts its batch, so it gets this many at once
+_PASSES_BEFORE_STOPPING = 8  # until then, a worse stage is more likely the noise of the steps than overfitting
+
+
+class Stage(NamedTuple):
+    """The network after `step` steps, with what its members made of the blocks that they were not trained on.
+
+    Attributes:
+        step: The steps taken. The network is the mean over those since the stage before.
+        network: On the CPU. Each member's scores have a variance of one in its block.
+        held_out: Each period's scores (periods, heads, stocks) from the member that held it out, on the CPU.
+        loss: The loss of those scores, with any penalty.
+        cosine: Their mean cosine with the first head's targets.
+    """
+
+    step: int
+    network: FactorNetwork
+    held_out: Tensor
+    loss: float
+    cosine: float
+
+
+class NetworkFit(NamedTuple):
+    """The best stage's `network` and `held_out` scores, and how the fit ended, as plain JSON."""
+
+    network: FactorNetwork
+    held_out: Tensor
+    training: dict[str, Any]
+
+
+def fit_network(
+    examples: Examples,
+    settings: ModelSettings,
+    own: Customisation | None = None,
+    watch: Callable[[Stage], None] | None = None,
+) -> NetworkFit:
+    """Train an ensemble in which each member holds out one block of periods, and keep the stage that is best on those.
+
+    Members start from a ridge regression, and draw their own batches of periods. A stage ends each time that the
+    steps have doubled. Under `head = "auto"` the linear start is a stage too, so the better head is kept.
+
+    Args:
+        examples: The inputs and targets.
+        settings: `head`, `factors`, `seed` and `training` are read.
+        own: The user's loss, penalty, optimiser or manifold. The loss and the penalty are called for each member.
+        watch: Called with each stage.
+
+    Example:
+        >>> fit = fit_network(Examples(inputs, targets, mask), ModelSettings(head="network"))
+        >>> fit.network.predict(new_inputs)
+    """
+    own, training = own or Customisation(), settings.training
+    recipe = _LINEAR if settings.head == "linear" else _NETWORK
+    steps, folds, ridge = math.ceil(recipe.share * training.steps), examples.folds(FOLDS), fit_ridge(examples)
+    network = starting_network(ridge, settings).to(examples.targets)
+    objective = _Objective(examples, folds, settings, own)
+    # Rates stay as they are, since it is the mean over steps that removes their noise.
+    steady = training.model_copy(update={"schedule": "constant"} if training.schedule == "adaptive" else {})
+    stepper = stepper_for(network, steady, own.optimizer, rates=recipe.rates, steps=steps)
+    periods, _, stocks = examples.inputs.shape
+    size = training.batch_periods or max(_LEAST_BATCH_PERIODS, _BATCH_CELLS // stocks)
+    size = min(size * (_SEARCH_BATCHES if stepper.searches else 1), *(len(fold.training) for fold in folds))
+
+    stages: list[Stage] = []
+    ends = {math.ceil(steps / 2**halvings) for halvings in range(recipe.stages)}
+    trail = _Trail(network)
+
+    def add(step: int, candidate: FactorNetwork) -> None:
+        stages.append(objective.judge(step, candidate))
+        if watch is not None:
+            watch(stages[-1])
+
+    def after_step(progress: Progress) -> bool:
+        trail.add()
+        if progress.step not in ends and progress.live:
+            return False
+        add(progress.step, trail.mean())
+        overfits = min(stages, key=_loss).step < progress.step
+        return overfits and progress.step * size > _PASSES_BEFORE_STOPPING * periods
+
+    if settings.head == "auto" and own == Customisation():
+        add(0, network.with_tensors(**_without_units(network)))
+    manifold, batches = manifold_for(training, own.manifold), _batches(folds, size, settings.seed)
+    (stop,) = train(network, objective, stepper, steps=steps, manifold=manifold, batches=batches, callback=after_step)
+    if stop.reason == "not finite":
+        raise StiefelError(f"training was no longer finite after {stop.steps} steps: lower training.learning_rate")
+    best = min(stages, key=_loss)
+    facts = {"kept_step": best.step, "head": "network" if best.network.units else "linear"}
+    facts |= {"loss": best.loss, "shrinkage": ridge.shrinkage.tolist()}
+    return NetworkFit(best.network, best.held_out, stop._asdict() | facts)
+
+
+class _Objective:
+    """The settings' loss, as a mean over heads, plus any penalty: on a batch, or on the held-out blocks."""
+
+    def __init__(self, examples: Examples, folds: list[Fold], settings: ModelSettings, own: Customisation) -> None:
+        self.examples, self.folds = examples, folds
+        self.loss, self.penalty = loss_for(settings.training, own.loss), own.penalty
+
+    def __call__(self, network: FactorNetwork, periods: Tensor) -> Tensor:
+        inputs, targets, mask = self.examples.take(periods)
+        return self._mean_loss(network(inputs), targets, mask) + self._mean_penalty(network)
+
+    def judge(self, step: int, network: FactorNetwork) -> Stage:
+        targets, mask = self.examples.targets, self.examples.mask
+        blocks, sizes = [], []
+        for member, fold in enumerate(self.folds):
+            alone = network.with_tensors(**{name: each[member, None] for name, each in _by_member(network).items()})
+            blocks.append(torch.cat([alone(part.inputs[None])[0] for part in self.examples.in_parts(fold.held_out)]))
+            counted = mask[fold.held_out.to(mask.device)]
+            variance = self._as_scored(blocks[-1], counted).square().sum((0, 2)) / counted.sum((0, 2))
+            sizes.append(torch.where(variance > 0, variance.rsqrt(), 0.0))
+        loss = self._mean_loss(torch.cat(blocks)[None], targets[None], mask[None]) + self._mean_penalty(network)
+        scores = torch.cat([block * size[:, None] for block, size in zip(blocks, sizes, strict=True)])
+        first = -cosine(self._as_scored(scores, mask)[:, 0], targets[:, 0], mask[:, 0])
+        even = network.mixed(torch.stack(sizes).diag_embed())
+        return Stage(step, even.cpu(), scores.cpu(), *torch.stack([loss, first]).tolist())
+
+    def _as_scored(self, scores: Tensor, mask: Tensor) -> Tensor:
+        return centre(scores, mask) if self.examples.centred else scores * mask
+
+    def _mean_loss(self, scores: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+        cases = (each.transpose(1, 2).flatten(0, 1) for each in (self._as_scored(scores, mask), targets, mask))
+        return each_loss(self.loss, *cases).mean()
+
+    def _mean_penalty(self, network: FactorNetwork) -> Tensor | float:
+        if self.penalty is None:
+            return 0.0
+        pairs = zip(network.A, network.beta.squeeze(-1), strict=True)
+        return torch.stack([scalar(self.penalty(a, beta), "penalty", beta) for a, beta in pairs]).mean()
+
+
+def _batches(folds: list[Fold], size: int, seed: int) -> Iterator[Tensor]:
+    """For each step, `size` of each member's own training periods: (members, size)."""
+    passes = [shuffled_batches(len(fold.training), len(fold.training), seed + at) for at, fold in enumerate(folds)]
+    waiting = [fold.training[:0] for fold in folds]
+    while True:
+        for at, fold in enumerate(folds):
+            if len(waiting[at]) < size:
+                waiting[at] = torch.cat([waiting[at], fold.training[next(passes[at])]])
+        yield torch.stack([each[:size] for each in waiting])
+        waiting = [each[size:] for each in waiting]
+
+
+class _Trail:
+    """The mean of a network's parameters over the steps since it was last asked for."""
+
+    def __init__(self, network: FactorNetwork) -> None:
+        self.network, self.parameters, self.count = network, dict(network.named_parameters()), 0
+        self.means = {name: torch.zeros_like(values) for name, values in self.parameters.items()}
+
+    def add(self) -> None:
+        self.count += 1
+        for name, mean in self.means.items():
+            mean.lerp_(self.parameters[name], 1 / self.count)
+
+    def mean(self) -> FactorNetwork:
+        self.count = 0
+        return self.network.averaged({name: mean.nan_to_num() for name, mean in self.means.items()})
+
+
+def _by_member(network: FactorNetwork) -> dict[str, Tensor]:
+    return {name: values for name, values in network.state_dict().items() if values.ndim == 3}
+
+
+def _without_units(network: FactorNetwork) -> dict[str, Tensor]:
+    return {"hidden": network.hidden[..., :0], "bias": network.bias[:, :0], "output": network.output[:, :0]}
+
+
+def _loss(stage: Stage) -> float:
+    return stage.loss
