@@ -142,7 +142,9 @@ def _show_trials(sweep: Mapping[str, Any]) -> None:
     scored = sorted((each for each in sweep["results"] if each["error"] is None), key=lambda each: -each["score"])
     failed = [each for each in sweep["results"] if each["error"] is not None]
     rows = [[f"{each['trial']}: {_settings(each['settings'])}", number(each["score"])] for each in scored]
-    show_table([f"The best of {sweep['trials']} trials", "selection score"], [rows[:_TRIALS_SHOWN]])
+    show_table(
+        [f"The best of {sweep['trials']} trials", sweep.get("metric", "selection score")], [rows[:_TRIALS_SHOWN]]
+    )
     say("The winner was picked by this score, which therefore flatters it. Its own score is below.")
     say(
         *(

@@ -46,8 +46,10 @@ class Section(BaseModel):
             return f"unknown setting {where!r}; {suggestion(where, known)}"
         if first["type"] == "value_error":
             return str(first["ctx"]["error"])
-        if first["type"] == "model_type":
-            example = next(key for key in known if key.startswith(f"{where}."))
+        if first["type"] == "missing":
+            return f"{where} is missing"
+        example = next((key for key in known if key.startswith(f"{where}.")), None)
+        if first["type"] == "model_type" and example:
             return f"{where} is a table, and cannot be {first['input']!r}: set one of its keys, such as {example}"
         # A union reports one problem for each of its members, under a longer location.
         key = next((key for key in known if f"{where}.".startswith(f"{key}.")), where)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
 from stiefel_torch.config.book import BookSettings
+from stiefel_torch.config.chosen import ChosenOn
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
@@ -83,6 +84,9 @@ class TrainConfig(ModelSettings):
     book: BookSettings = Field(default_factory=BookSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)
+    chosen_on: ChosenOn | None = Field(
+        None, description="Written by `sweep` into its winner's config, to recognise the data that chose it."
+    )
 
     _trade_cost = model_validator(mode="before")(with_trade_cost)
 

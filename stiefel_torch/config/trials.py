@@ -12,6 +12,7 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.errors import StiefelError
 
 MAX_TRIALS = 100_000
+_ONLY_UNDER = {"transfer": ("transfer",), "forecast": ("forecast", "trade"), "cost_bps": ("trade",)}
 
 
 class Trial(NamedTuple):
@@ -39,8 +40,9 @@ def trials_of(config: TrainConfig) -> list[Trial]:
         choices = _drawn(space, samples, config.seed)
     goals = space.get("goal", [config.goal])
     for key in space:
-        if (table := key.partition(".")[0]) in ("transfer", "forecast") and table not in goals:
-            raise StiefelError(f"sweep.space.{key} has no effect unless goal is {table!r}")
+        users = _ONLY_UNDER.get(key.partition(".")[0], ())
+        if users and not any(goal in goals for goal in users):
+            raise StiefelError(f"sweep.space.{key} has no effect unless goal is {users[0]!r}")
     base = config.model_dump(exclude={"sweep"}) | {"market": config.market_removal}  # whatever a trial's goal
     trials = [_trial(number, changes, base) for number, changes in enumerate(choices)]
     if all(trial.config is None for trial in trials):
@@ -78,6 +80,8 @@ def _drawn(space: dict[str, Any], samples: int, seed: int) -> list[dict[str, Any
     from sklearn.model_selection import ParameterSampler
 
     choices = {key: values if isinstance(values, list) else uniform() for key, values in space.items()}
+    if math.prod(len(values) for values in space.values()) > sys.maxsize:
+        choices[""] = uniform()  # too many points to number: draw each setting by itself, as beside a range
     return [
         {key: point[key] if isinstance(values, list) else _along(point[key], **values) for key, values in space.items()}
         for point in ParameterSampler(choices, samples, random_state=seed)
@@ -104,4 +108,8 @@ def _trial(number: int, changes: dict[str, Any], base: dict[str, Any]) -> Trial:
         return Trial(number, changes, None, "it would be scored with the market left in; set market at the top level")
     if config.horizons[0] != base["horizons"][0]:
         return Trial(number, changes, None, f"all trials must start with the config's horizon, {base['horizons'][0]}")
+    if config.delay != base["delay"]:
+        return Trial(number, changes, None, f"all trials must have the config's delay, {base['delay']}")
+    if config.neutral == "none" != base["neutral"]:
+        return Trial(number, changes, None, "it would be scored with its groups' moves left in, unlike the config")
     return Trial(number, changes, config)

@@ -14,6 +14,7 @@ from stiefel_torch.methods.base import PanelMethod
 from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.methods.own import LookAheadError, OwnModel
 from stiefel_torch.validation import protocols
+from stiefel_torch.validation.chosen import overlap
 from stiefel_torch.validation.result import NOT_TESTED, Result
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, Protocol
 from stiefel_torch.validation.study import Findings, Maker, run_protocol
@@ -59,7 +60,8 @@ class Experiment:
             scores = {
                 f"score/{name}": each.leading(self.model, "cosine")[1].mean for name, each in result.protocols.items()
             }
-            board.hparams({"kind": self.kind, **config.model_dump(exclude={"sweep", "report", "needs_data"})}, scores)
+            settings = config.model_dump(exclude={"sweep", "report", "needs_data", "chosen_on"})
+            board.hparams({"kind": self.kind, **settings}, scores)
         return result
 
     def _on_all_the_data(self, board: Board | None) -> Findings:
@@ -128,7 +130,8 @@ class Experiment:
         result.tables = {storage.DAILY: _daily(result), storage.DOUBTFUL: panel.doubt_table()}
         if fitted is not None and (shapes := fitted.lag_shapes()):
             result.tables[storage.LAG_SHAPES] = pd.DataFrame(shapes)
-        return result
+        caveat = config.chosen_on and overlap(config.chosen_on, panel, held_out)
+        return result.with_caveat(caveat) if caveat else result
 
     def _details(self, fitted: PanelMethod | None) -> dict:
         channels = fitted is not None and not isinstance(fitted, FilterMethod)

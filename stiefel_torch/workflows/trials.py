@@ -1,121 +1,136 @@
-"""Scoring a sweep's trials, on data that leave a reserve untouched."""
+"""Fitting and scoring a sweep's trials, a chunk at a time."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
+import pandas as pd
 
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.config.trials import Trial
+from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.device import choose_device
-from stiefel_torch.engine.targets import Task
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit_many, preparation_of, shape_of
-from stiefel_torch.validation import splits
-from stiefel_torch.validation.scoring import finite_mean
-from stiefel_torch.validation.splits import OTHER_STOCKS, Protocol, Split
+from stiefel_torch.methods.base import PanelMethod
+from stiefel_torch.methods.goals.fitting import shape_of
+from stiefel_torch.methods.goals.method import StiefelFilter
+from stiefel_torch.methods.goals.preparation import preparation_of
+from stiefel_torch.methods.registry import model_for
+from stiefel_torch.validation.scoring import least_favourable
+from stiefel_torch.validation.study import Fold
+from stiefel_torch.validation.trading import books_of, traded_market
+from stiefel_torch.validation.treatments import treatments_of
 from stiefel_torch.workflows.parallel import run_tasks
+from stiefel_torch.workflows.reserve import Selection
 
-# A chunk's size depends on the data alone, so that batches and their rounding are the same on any machine.
-_VALUES_IN_A_TASK, _TRIALS_IN_A_TASK = 2**22, 32
+# A chunk's size depends on the data alone, so that batches and their rounding are the same on any number of cores.
+_VALUES_IN_A_CHUNK, _TRIALS_IN_A_CHUNK = 2**22, 32
 _GPU_FACTOR = 16
+_CHANNELS = 16  # roughly, how many values a model of bars makes of each return
+_SECONDS_A_FIT, _SECONDS_A_VALUE = 0.01, 2e-7  # rough CPU time, measured on 30 to 700 stocks
+
+Outcome = float | str  # a trial's score, or why it has none
 
 
-class Arena(NamedTuple):
-    """The data that the choice may see, its splits, and the one yardstick for all trials."""
+class Chunk(NamedTuple):
+    """Trials that are fitted in one task, by number. `seconds` is a rough estimate of its CPU time."""
 
-    returns: np.ndarray
-    splits: list[Split]
-    task: Task
-    market: str
-
-
-def within_reach(returns: Tensor, config: TrainConfig, trials: Sequence[Trial]) -> list[Trial]:
-    """`trials`, with an error for each whose depth or horizons the data are too short to validate."""
-    errors: dict[tuple[int, int], str | None] = {}
-    checked = []
-    for trial in trials:
-        if trial.config is not None:
-            if (span := (trial.config.depth, max(trial.config.horizons))) not in errors:
-                try:
-                    divide(returns, config, [trial])
-                    errors[span] = None
-                except StiefelError as error:
-                    errors[span] = str(error)
-            if errors[span]:
-                trial = trial._replace(config=None, error=errors[span])
-        checked.append(trial)
-    if all(trial.config is None for trial in checked):
-        raise StiefelError(next(filter(None, errors.values())))
-    return checked
+    configs: dict[int, TrainConfig]
+    on_gpu: bool
+    seconds: float
 
 
-def divide(returns: Tensor, config: TrainConfig, trials: Sequence[Trial]) -> tuple[Arena, Protocol]:
-    """Reserve the last dates under `forecast`, and some stocks otherwise. Trials are validated on what remains."""
-    stocks, days = returns.shape
-    valid = [trial.config for trial in trials if trial.config is not None]
-    # Splits must suit the deepest trial and the longest horizon; shallower filters are padded with zeros.
-    longest = max(horizon for each in valid for horizon in each.horizons)
-    task = Task(max(each.depth for each in valid), (config.horizons[0], longest), config.min_history)
-    if config.goal == "forecast":
-        boundary = days - max(splits.BLOCK_DAYS + longest, round(config.sweep.reserve * (days - task.depth)))
-        visible = returns[:, : max(1, boundary)]
-        inner = splits.walk_forward(visible, task, config.validation)
-        reserved = splits.walk_forward(returns, task, config.validation, boundary)
-    else:
-        count = max(splits.FOLD_STOCKS, round(config.sweep.reserve * stocks))
-        chosen = np.random.default_rng(config.seed).permutation(stocks)[:count]
-        split = splits.hold_out_stocks(chosen, stocks, range(task.depth, days))
-        visible = split.training(returns)
-        inner = splits.stock_folds(visible, task, config.validation, config.seed)
-        reserved = Protocol(OTHER_STOCKS, f"{count} stocks held out, on the training dates: not a forecast.", [split])
-    if not inner.splits or not reserved.splits or days <= task.depth:
-        why = inner.meaning.removeprefix("not run: ") if not inner.splits else "the data are too short."
-        raise StiefelError(f"depth {task.depth} cannot be validated on what sweep.reserve leaves: {why}")
-    reserved = replace(reserved, meaning=f"{reserved.meaning} The sweep never saw them.")
-    return Arena(visible.numpy(), inner.splits, task, config.market_removal), reserved
+def selection_metric(config: TrainConfig) -> str:
+    return "net Sharpe ratio" if config.goal == "trade" else "mean cosine"
 
 
-def run_trials(
-    arena: Arena, trials: list[Trial], finished: Collection[int] = (), scheduler: str | None = None
-) -> Iterator[list[dict[str, Any]]]:
-    """The results of each chunk of trials as it ends, skipping chunks whose trials' numbers are `finished`."""
-    devices = {trial.config.device for trial in trials if trial.config is not None}
-    on_gpu = any(choose_device(name, arena.returns.size * len(trials)).type == "cuda" for name in devices)
-    size = min(max(1, _VALUES_IN_A_TASK // arena.returns.size), _TRIALS_IN_A_TASK) * (_GPU_FACTOR if on_gpu else 1)
-    trials = sorted(
-        trials, key=lambda each: (shape_of(each.config), preparation_of(each.config)) if each.config else ()
-    )
-    chunks = [trials[first : first + size] for first in range(0, len(trials), size)]
-    chunks = [left for chunk in chunks if (left := [each for each in chunk if each.number not in finished])]
-    for _, results in run_tasks(score_trials, arena, chunks, scheduler, 0 if on_gpu else 0.1 * len(trials)):
-        yield results
+def chunks_of(selection: Selection, configs: Mapping[int, TrainConfig]) -> list[Chunk]:
+    """Plain filters in chunks, with those that can share a batch side by side, and any other model by itself."""
+    cells, splits = selection.data.returns.size, len(selection.splits)
+    at_once = min(max(1, _VALUES_IN_A_CHUNK // cells), _TRIALS_IN_A_CHUNK)
+
+    def chunk(numbers: Sequence[int], on_gpu: bool, values: int) -> Chunk:
+        seconds = len(numbers) * splits * (_SECONDS_A_FIT + _SECONDS_A_VALUE * values)
+        return Chunk({number: configs[number] for number in numbers}, on_gpu, seconds)
+
+    shapes = {
+        number: shape_of(config)
+        for number, config in configs.items()
+        if isinstance(model_for(config, selection.data), StiefelFilter)
+    }
+    chunks = [
+        chunk([number], _on_gpu(config, cells * _CHANNELS), cells * _CHANNELS)
+        for number, config in configs.items()
+        if number not in shapes
+    ]
+    alike = Counter(shapes.values())
+    filters: dict[bool, list[int]] = {False: [], True: []}
+    for number in sorted(shapes, key=lambda number: (shapes[number], preparation_of(configs[number]))):
+        batch = min(alike[shapes[number]], at_once * _GPU_FACTOR) * len(configs[number].horizons)
+        filters[_on_gpu(configs[number], cells * batch)].append(number)
+    for on_gpu, numbers in filters.items():
+        size = at_once * (_GPU_FACTOR if on_gpu else 1)
+        chunks += [chunk(numbers[first : first + size], on_gpu, cells) for first in range(0, len(numbers), size)]
+    return chunks
 
 
-def score_trials(arena: Arena, trials: list[Trial]) -> list[dict[str, Any]]:
-    """Each trial's mean cosine over the held-out days of the arena's splits, or its error."""
-    returns = torch.tensor(arena.returns)
-    errors = {trial.number: trial.error for trial in trials if trial.error is not None}
-    cosines: dict[int, list[np.ndarray]] = {trial.number: [] for trial in trials}
-    for split in arena.splits:
-        training, scorer = split.training(returns), split.scorer(returns, arena.task, arena.market)
-        jobs = {each.number: Job(training, each.config) for each in trials if each.config and each.number not in errors}
-        for number, result in zip(jobs, fit_many(list(jobs.values())), strict=True):
-            if isinstance(result, StiefelError):
-                errors[number] = str(result)
+def run_chunks(
+    selection: Selection, chunks: Sequence[Chunk], scheduler: str | None
+) -> Iterator[tuple[Chunk, dict[int, Outcome]]]:
+    """Each chunk with its outcomes, as it ends. Only the chunks that use this machine's GPU stay in this process."""
+    on_gpu = [chunk for chunk in chunks if chunk.on_gpu and scheduler is None]
+    others = [chunk for chunk in chunks if not chunk.on_gpu or scheduler is not None]
+    yield from run_tasks(score_chunk, selection, on_gpu)
+    yield from run_tasks(score_chunk, selection, others, scheduler, sum(chunk.seconds for chunk in others))
+
+
+def score_chunk(selection: Selection, chunk: Chunk) -> dict[int, Outcome]:
+    """Each trial's score on what the splits hold out, under the least favourable treatment of doubtful values."""
+    data, splits, scoring = selection
+    treatments, trades = treatments_of(data), scoring.goal == "trade"
+    outcomes: dict[int, Outcome] = {}
+    parts: dict[int, list[Any]] = defaultdict(list)  # each split's predictions, or its cosines under each treatment
+    for split in splits:
+        fold = Fold(data, split, scoring, treatments)
+        models = {each: model_for(config, data) for each, config in chunk.configs.items() if each not in outcomes}
+        for number, model in zip(models, _fitted(list(models.values()), fold.training), strict=True):
+            if isinstance(model, StiefelError):
+                outcomes[number] = str(model)
+            elif trades:
+                parts[number].append(fold.predict(model).copy())
             else:
-                weights = result.filters[0]
-                predicted = scorer.predict(pad(weights, (0, arena.task.depth - len(weights))))
-                cosines[number].append(scorer.cosines(predicted).values)
-    results = []
-    for trial in trials:
-        error = errors.get(trial.number)
-        score = None if error else finite_mean(np.concatenate(cosines[trial.number]))
-        if score is not None and np.isnan(score):
-            score, error = None, "no held-out day could be scored"
-        results.append({"trial": trial.number, "settings": trial.changes, "score": score, "error": error})
-    return results
+                parts[number].append(
+                    [each.values for each in fold.scorer.score(fold.predict(model), ["cosine"]).values()]
+                )
+    for number in chunk.configs.keys() - outcomes.keys():
+        if trades:
+            outcomes[number] = _net_sharpe(selection, chunk.configs[number], np.concatenate(parts[number]))
+        else:
+            score = least_favourable(list(np.concatenate(parts[number], axis=1)))
+            outcomes[number] = "no held-out period could be scored" if np.isnan(score) else score
+    return outcomes
+
+
+def _on_gpu(config: TrainConfig, values: int) -> bool:
+    return config.device == "cuda" or choose_device(config.device, values).type == "cuda"
+
+
+def _fitted(models: Sequence[PanelMethod], data: Panel) -> Sequence[PanelMethod | StiefelError]:
+    if filters := [model for model in models if isinstance(model, StiefelFilter)]:
+        return StiefelFilter.fit_together(filters, [data] * len(filters))
+    try:
+        return [model.fit(data) for model in models]  # any other model has a chunk to itself
+    except StiefelError as error:
+        return [error]
+
+
+def _net_sharpe(selection: Selection, config: TrainConfig, predicted: np.ndarray) -> Outcome:
+    """From the backtester, at the sweep's own cost and delay, whatever cost the trial trained for."""
+    data, splits, scoring = selection
+    periods = range(splits[0].score_periods.start, splits[-1].score_periods.stop)
+    frame = pd.DataFrame(predicted, data.returns.index[periods.start : periods.stop], data.returns.columns)
+    weights = ["trial"] if model_for(config, data).gives_weights else []
+    books = books_of({"trial": frame}, traded_market(data, periods), "trial", scoring, weights)
+    if books.headline.empty or np.isnan(sharpe := books.headline["sharpe"].item()):
+        return books.sentence
+    return sharpe

@@ -92,7 +92,7 @@ def cluster(tmp_path_factory):
 
 def test_a_cluster_gives_the_local_result_even_when_a_worker_is_killed(stiefel, small_file, cluster, monkeypatch):
     address, workers = cluster
-    monkeypatch.setattr(scoring, "_VALUES_IN_A_TASK", 1)
+    monkeypatch.setattr(scoring, "_VALUES_IN_A_CHUNK", 1)
     stiefel("sweep", "--data", small_file, "--out", "local", **SWEEP)
     stiefel("sweep", "--data", small_file, "--out", "remote", "--scheduler", address, **SWEEP)
     assert results("remote") == results("local")

@@ -2,13 +2,15 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from stiefel_torch import StiefelError, StiefelFactors, read_returns
+from stiefel_torch import StiefelError, StiefelFactors, read_bars, read_returns, simulate_market, validate
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 from stiefel_torch.workflows import trials as scoring
+from stiefel_torch.workflows.reserve import divide
 from tests import dense
 
 SMALL = {"depth": 10, "factors": 2, "baseline__draws": 10}
@@ -47,7 +49,7 @@ def test_the_choice_never_sees_what_scores_the_winner(stiefel, small_file, goal)
     assert metrics("before")["sweep"] == metrics("after")["sweep"]
     assert "above zero" in metrics("before")["verdict"][0]
     assert "not distinguishable from zero" in metrics("after")["verdict"][0]
-    assert len(metrics("after")["verdict"]) == 1
+    assert metrics("after")["answers"]["transfers" if goal == "forecast" else "forecasts"] == "not tested"
 
 
 def test_a_trials_score_equals_a_fit_by_hand(stiefel, small_file):
@@ -59,23 +61,23 @@ def test_a_trials_score_equals_a_fit_by_hand(stiefel, small_file):
 
 
 def test_an_interrupted_sweep_resumes_to_the_same_result(stiefel, small_file, monkeypatch):
-    monkeypatch.setattr(scoring, "_VALUES_IN_A_TASK", 1)
-    arguments, scored, real = ("sweep", "--data", small_file, "--out"), [], scoring.score_trials
+    monkeypatch.setattr(scoring, "_VALUES_IN_A_CHUNK", 1)
+    arguments, scored, real = ("sweep", "--data", small_file, "--out"), [], scoring.score_chunk
     stiefel(*arguments, "whole", **SMALL, **SPACE)
 
-    def flaky(arena, trials):
-        scored.append(trials[0].number)
-        if scored.count(3) == 1 and trials[0].number == 3:
+    def flaky(selection, chunk):
+        scored.extend(chunk.configs)
+        if len(scored) == 4:
             raise StiefelError("stopped")
-        return real(arena, trials)
+        return real(selection, chunk)
 
-    monkeypatch.setattr(scoring, "score_trials", flaky)
+    monkeypatch.setattr(scoring, "score_chunk", flaky)
     stiefel(*arguments, "parts", fails=True, **SMALL, **SPACE)
-    Path("parts/trials/0001.json").write_text("[{")
-    changed = Path("parts/trials/0002.json")
-    changed.write_text(json.dumps([json.loads(changed.read_text())[0] | {"score": 0.9}]))
+    _, truncated, changed, stopped = scored
+    Path(f"parts/trials/{truncated:04}.json").write_text("[[")
+    Path(f"parts/trials/{changed:04}.json").write_text(json.dumps([[changed, 0.9]]))
     stiefel(*arguments, "parts", **SMALL, **SPACE)
-    assert sorted(scored) == [0, 1, 1, 2, 2, 3, 3, 4, 5]
+    assert scored[4:] == [truncated, changed, stopped]
     assert metrics("parts") == metrics("whole")
 
 
@@ -93,6 +95,25 @@ def test_random_samples_are_seeded_in_range_and_distinct():
     assert {each["depth"] for each in drawn} == {10, 11, 12}
     assert 0.06 < np.median([each["training.learning_rate"] for each in drawn]) < 0.16
     assert len({str(each) for each in changes({"depth": [10, 20, 30], "seed": [0, 1, 2]}, 8)}) == 8
+    assert (
+        len(
+            changes(
+                {
+                    key: list(range(10, 2500))
+                    for key in (
+                        "depth",
+                        "seed",
+                        "log_every",
+                        "training.steps",
+                        "training.batch_periods",
+                        "training.tolerance",
+                    )
+                },
+                3,
+            )
+        )
+        == 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,6 +122,8 @@ def test_random_samples_are_seeded_in_range_and_distinct():
         ({}, "nothing to sweep"),
         ({"dept": [1]}, "the nearest is 'depth'"),
         ({"transfer.clip": [1.0]}, "no effect unless goal"),
+        ({"cost_bps": [5]}, "no effect unless goal is 'trade'"),
+        ({"delay": [1, 2]}, "the config's delay, 0"),
         ({"depth": 5}, "expected a list"),
         ({"depth": {"low": 10, "high": 20}}, "set sweep.samples"),
         ({"depth": list(range(999)), "seed": list(range(999))}, "the limit is"),
@@ -125,3 +148,70 @@ def test_a_trial_that_is_too_deep_or_scored_more_easily_fails_alone(stiefel, sma
 def test_sweeping_the_goal_keeps_the_metric():
     (trial,) = trials_of(TrainConfig.parse({"sweep": {"space": {"goal": ["in_sample"]}}}))
     assert trial.config.market_removal == "mean"
+
+
+def test_every_loss_optimiser_and_manifold_can_be_swept(stiefel, small_file):
+    space = {"loss": ["cosine", "mse", "rank"], "optimizer": ["adam", "sgd", "line_search"]}
+    space["manifold"] = ["euclidean", "canonical"]
+    changes = {f"sweep.space.training.{key}": values for key, values in space.items()}
+    stiefel("sweep", "--data", small_file, "--out", "run", training__steps=10, validation__refits=1, **SMALL, **changes)
+    scores = [result["score"] for result in metrics("run")["sweep"]["results"]]
+    assert len(scores) == 18
+    assert min(scores) > 0.05
+    assert len(set(scores)) > 9
+
+
+def test_under_trade_a_trials_score_is_its_net_sharpe_ratio_at_the_sweeps_cost(stiefel):
+    returns = simulate_market(20, 400, weights=np.full(8, -0.06))
+    returns.to_csv("returns.csv")
+    changes = {"goal": "trade", "inputs": ["returns"], "cost_bps": 20, "validation__refits": 1}
+    stiefel("sweep", "--data", "returns.csv", "--out", "run", sweep__space__cost_bps=[0, 200], **SMALL, **changes)
+    for result in metrics("run")["sweep"]["results"]:
+        model = StiefelFactors("trade", depth=10, factors=2, inputs=["returns"], **result["settings"])
+        settings = {"validation": {"refits": 1, "folds": 0}, "report": {"cost_bps": 20}, "baseline": {"draws": 10}}
+        books = validate(read_bars("returns.csv").cut(range(302)), {"model": model}, **settings).books
+        assert result["score"] == pytest.approx(books.headline.loc["model", "sharpe"], rel=1e-4)
+
+
+def test_wrong_prices_earn_a_trial_nothing(stiefel):
+    prices = 100 * (1 + dense.noise(400, 12).numpy().clip(-0.03, 0.03)).cumprod(0)
+    prices[np.arange(20, 390, 3), np.arange(124) % 12] *= 1.6  # each is undone the next day
+    pd.DataFrame(prices, pd.bdate_range("2020-01-01", periods=400)).add_prefix("S").to_csv("spiky.csv")
+    for name, marks in (("marked", "auto"), ("unmarked", "none")):
+        stiefel("sweep", "--data", "spiky.csv", "--out", name, sweep__space__seed=[0], data__bad_ticks=marks, **SMALL)
+    marked, unmarked = (metrics(name)["sweep"]["results"][0]["score"] for name in ("marked", "unmarked"))
+    assert marked < 0.05 < 0.15 < unmarked
+
+
+def test_a_reserved_stock_takes_its_twin_with_it():
+    returns = simulate_market(20, 200)
+    panel = read_bars(pd.concat([returns, returns.add_suffix(" copy")], axis=1))
+    config = TrainConfig.parse({"goal": "transfer", "depth": 10, "sweep": {"space": {"seed": [0]}}})
+    _, selection, reserved = divide(panel, config, trials_of(config))
+    assert selection.data.returns.shape[1] == 30
+    for data, split in [(panel, reserved.splits[0]), *((selection.data, each) for each in selection.splits)]:
+        firms = data.returns.columns.str.removesuffix(" copy")
+        assert set(firms[list(split.fit_stocks)]).isdisjoint(firms[list(split.score_stocks)])
+
+
+def test_a_winners_config_owns_up_to_the_data_that_chose_it(stiefel):
+    returns = simulate_market(30, 420, weights=np.array([-0.3]))
+    returns[:400].to_csv("first.csv")
+    stiefel("sweep", "--data", "first.csv", "--out", "sweep", sweep__space__depth=[4, 10], **SMALL)
+    assert metrics("sweep")["answers"]["forecasts"] == "yes"
+    Path("mine.toml").write_text(Path("sweep/config.toml").read_text().replace("seed = 0", "seed = 1"))
+
+    def train(name, frame, **changes):
+        frame.to_csv(f"{name}.csv")
+        quick = {"validation__folds": 0, "validation__refits": 1}
+        output = stiefel("train", "mine.toml", "--data", f"{name}.csv", "--out", name, **quick, **changes)
+        return metrics(name)["answers"]["forecasts"], "won among 2 trials" in output
+
+    assert train("same", returns[:400]) == ("not shown", True)
+    assert train("longer_and_renamed", returns.iloc[30:, ::-3].round(5).add_prefix("x")) == ("not shown", True)
+    assert train("scored_only_later", returns, validation__train_days=300) == ("yes", False)
+    assert train("another_market", simulate_market(30, 420, weights=np.array([-0.3]), seed=1)) == ("yes", False)
+
+    stiefel("sweep", "mine.toml", "--out", "again", sweep__space__seed=[0, 1, 2], sweep__reserve=0.5)
+    assert metrics("again")["answers"]["forecasts"] == "not shown"  # its reserve reaches into the first sweep's data
+    assert "trials = 5" in Path("again/config.toml").read_text()

@@ -87,10 +87,11 @@ class RunFolder:
             return None
         return content if seal == self._seal(name, content) else None
 
-    def configure(self, config: Section) -> None:
-        """Record the run's settings. config.toml is the user's copy, to read or edit; the run never reads it."""
+    def configure(self, config: Section) -> dict[str, Any]:
+        """Record and return the settings. config.toml is the user's copy, to read or edit; the run never reads it."""
         self._manifest["config"] = resolved(config)
         self._put(CONFIG, to_toml(config))
+        return self._manifest["config"]
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.write(METRICS, to_json(metrics))
@@ -106,11 +107,14 @@ class RunFolder:
 
 
 @contextmanager
-def claim(out: Path | None, kind: str, config: Section, data_hash: str) -> Iterator[RunFolder]:
-    """Hold `out`, or a new folder under runs/. An unfinished run of the same kind, config and data is resumed."""
+def claim(out: Path | None, kind: str, config: Section, data_hash: str, inputs_hash: str = "") -> Iterator[RunFolder]:
+    """Hold `out`, or a new folder under runs/. An unfinished run of the same kind, config and data is resumed.
+
+    `data_hash` is of what scores are measured against, and `inputs_hash` of anything else that kept parts came from.
+    """
     path = _new_folder(kind) if out is None else out.expanduser()
     settings = config.model_dump_json(exclude={"data": set(PATH_KEYS)})  # `data_hash` covers what these hold
-    identity = _digest(f"{kind} {settings} {data_hash}")
+    identity = _digest(f"{kind} {settings} {data_hash}{inputs_hash}")
     _check_usable(path, identity)
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / _LOCK, timeout=0)
