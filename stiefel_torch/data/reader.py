@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.files.formats import load_table, naming
+from stiefel_torch.data.files.formats import load_table, naming, unreadable_as
 from stiefel_torch.data.files.rows import select_rows
 from stiefel_torch.data.files.typed import frame_table
 from stiefel_torch.data.layouts.adjustment import adjust
@@ -87,4 +87,6 @@ def _read_quotes(path: Path, reading: Reading, settings: DataSettings) -> Quotes
 
 def _frame_quotes(frame: Any, reading: Reading, settings: DataSettings) -> Quotes:
     with naming(_FRAME):
-        return arrange(select_rows(frame_table(frame), settings), "stock", reading, settings)
+        with unreadable_as("a table"):
+            table = frame_table(frame)
+        return arrange(select_rows(table, settings), "stock", reading, settings)

@@ -119,6 +119,15 @@ def test_volumes_with_letters(tmp_path):
     assert bars.summary.unused_columns == ["volume"]
 
 
+@pytest.mark.parametrize("name", ["open", "close", "volume"])
+def test_a_word_among_a_fields_numbers_matters_only_if_the_field_does(name):
+    frame = long(TRADED | {"Adj Close": CLOSE}).astype(str)
+    frame.iloc[5, frame.columns.get_loc(name)] = "about 5"
+    with pytest.raises(StiefelError, match="'about 5'"):
+        read_bars(frame)
+    assert_bars(read_bars(frame, inputs=["returns"]), {})
+
+
 @pytest.mark.parametrize("form", ["plain", "three header rows", "parquet", "each its own"])
 def test_folders(tmp_path, form):
     for number, stock in enumerate(CLOSE):

@@ -99,6 +99,7 @@ def test_malformed_numbers_are_refused(cell):
     "pattern",
     [
         "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m/%d/%y", "%Y/%m/%d", "%Y%m%d", "%d-%b-%y", "%b %d, %Y", "%A, %d %B %Y",
+        "%Y年%m月%d日",
         "%m/%d/%Y 4:00 PM", "%Y-%m-%dT00:00:00Z", "%Y-%m-%d 00:00:00+09:00", "%Y-%m-%d 23:00:00-05:00",
     ],
 )  # fmt: skip

@@ -90,6 +90,13 @@ def test_stocks_with_dates_of_their_own(tmp_path, block, suffix):
     assert_same(read_returns(path), returns_of(STAGGERED))
 
 
+def test_other_columns_do_not_hide_the_stocks_own_dates(tmp_path):
+    path = CASES / "bdh_date_per_ticker.csv"
+    table = pd.read_csv(path).assign(Note="checked", Saved="2023-04-01")
+    assert_same(read_returns(save(tmp_path, table)), read_returns(path))
+    assert "data.date_column" in refusal(save(tmp_path, table.iloc[:, 1:6].to_csv(index=False)))
+
+
 def test_a_second_column_of_dates_is_not_always_a_stock(tmp_path):
     table = PRICES["QAA"].rename("Close").to_frame().assign(ExDate="2024-01-05", Dividend=0.5)
     assert_same(read_returns(save(tmp_path, table, "QAA.csv")), RETURNS[["QAA"]])
@@ -118,6 +125,30 @@ def test_unknown_fields_under_tickers_are_asked_for(tmp_path):
 def test_a_field_and_a_ticker_in_one_name(tmp_path, name):
     table = pd.concat({"Open": PRICES + 2, "Close": PRICES + 1, "Adj Close": PRICES}, axis=1)
     assert_same(read_returns(save(tmp_path, table.set_axis([name.format(*pair) for pair in table], axis=1))), RETURNS)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Small Value", "Large Value", "Small Growth"],
+        ["High Beta", "Low Beta", "Low Vol"],
+        ["LOW US", "OPEN US", "NAV US"],
+    ],
+)
+def test_names_with_a_fields_word_in_them_are_stocks(tmp_path, labels):
+    assert_same(read_returns(save(tmp_path, PRICES.set_axis(labels, axis=1))), RETURNS.set_axis(labels, axis=1))
+
+
+def test_volumes_and_calendar_columns_beside_prices_are_not_stocks(tmp_path):
+    parts = {"Year": PRICES.index.year, "Month": PRICES.index.month, "Day": PRICES.index.day}
+    for table in (PRICES.join((PRICES * 9).add_suffix("_volume")), PRICES.assign(**parts)):
+        assert_same(read_returns(save(tmp_path, table)), RETURNS)
+    assert_same(read_returns(save(tmp_path, table.set_index(list(parts)))), RETURNS)
+
+
+def test_joined_files_must_share_their_header(tmp_path):
+    text = PRICES[:15].to_csv() + PRICES[15:][["QAA", "QCC", "QBB"]].to_csv()
+    assert "header comes again" in refusal(save(tmp_path, text))
 
 
 def one_stock(seed):

@@ -14,7 +14,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+_YEAR_FIRST = r"\d{4}[-/.年]\d{1,2}[-/.月]\d{1,2}日?"
 _YEAR_LAST = r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)"
 _NAMED = rf"{_WEEKDAY}(?:{_DAY}[-/. ]*{_MONTH}[-/, ]*|{_MONTH}[-/ ]+{_DAY}[-/, ]+)(?:\d{{4}}|\d\d)"
 _PERIOD = rf"\d{{4}}(?:[-/]\d\d|m\d\d?|[- ]?q[1-4])|\d\d?/\d{{4}}|{_MONTH}[-/ ]+(?:\d{{4}}|\d\d)"
@@ -83,6 +83,10 @@ def _numbered_dates(numbers: pd.Series, labels: pd.Series, name: str, style: str
         return pd.Index(numbers.to_numpy())
     digits = numbers.astype(str)
     are_years = name == "year" or (name in ("", "date") and low >= 1850 and high <= _latest_year())
+    if name == "dtyymmdd":
+        return _written_dates(
+            digits.str.zfill(6).str.replace(r"(..)(..)", r"\1/\2/", n=1, regex=True), labels, "year_first"
+        )
     pattern = "%Y" if are_years else _COMPACT.get(len(digits.iloc[0]))
     if pattern:
         dates = pd.to_datetime(digits.where(digits.str.len() == len(digits.iloc[0])), format=pattern, errors="coerce")
@@ -110,6 +114,8 @@ def _is_serial(numbers: pd.Series, name: str) -> bool:
 
 
 def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
+    if cells.str.contains("年", na=False).any():
+        cells = cells.str.replace("[年月]", "-", regex=True).str.replace("日", "")
     local = _without_zone(cells)
     year_last = local.str.match(_YEAR_LAST, na=False)
     if year_last.any():

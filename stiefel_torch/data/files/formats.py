@@ -79,7 +79,7 @@ def load_cells(path: Path, settings: DataSettings) -> list[Grid | Table]:
         raise EmptyTableError("the file is empty")
     check_bytes(size, settings)
     suffix = path.suffix.lower()
-    with _reading("Parquet" if suffix in PARQUET else "a workbook" if suffix in EXCEL else "CSV"):
+    with unreadable_as("Parquet" if suffix in PARQUET else "a workbook" if suffix in EXCEL else "CSV"):
         if suffix == ".zip":
             return _read_zip(path, settings)
         with _OPENERS.get(suffix, open)(path, "rb") as stream:
@@ -133,7 +133,7 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 @contextmanager
-def _reading(form: str) -> Iterator[None]:
+def unreadable_as(form: str) -> Iterator[None]:
     """Each decompressor and file library has errors of its own for a damaged file."""
     try:
         yield

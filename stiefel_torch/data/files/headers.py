@@ -99,7 +99,7 @@ def _find_header(cells: pa.Table) -> tuple[_Shape, list[int], str] | None:
     above: list[int] = []
     for at in reversed(order[max(0, start - _HEADER_ROWS) : start]):
         # Past an empty row there are titles and export details, unless the row is as wide as the table.
-        if above and above[0] - at > 1 and not _filled(head[at]) >= width > 2:
+        if above and above[0] - at > 1 and not 1 + _filled(head[at][1:]) >= width > 2:
             break
         above.insert(0, at)
     full = [at for at in above if 2 * _filled(head[at]) >= width and any(head[at][1:])]
@@ -136,6 +136,7 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
         if has_title if repeated[at] else is_text:
             length = int(np.flatnonzero(np.r_[True, keep[:row]])[-1])
             break
+    _check_repeats(body.take(doubtful[repeated & (doubtful < length)]), header)
     keep[doubtful[repeated]] = False
     keep = np.flatnonzero(keep[:length])
 
@@ -144,6 +145,15 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
     while last and keep[-1 - footer] in doubtful[-2 * _HEAD_ROWS :] and _is_footer(last.pop(), shape):
         footer += 1
     return keep[: len(keep) - footer], footer + int((filled[:length] == 1).sum()), length
+
+
+def _check_repeats(rows: pa.Table, header: list[list[str]]) -> None:
+    """Where files were joined end to end, a header that begins like the first must be the same to its end."""
+    for row in _rows(rows, np.arange(rows.num_rows), range(rows.num_columns)):
+        if row not in header:
+            raise StiefelError(
+                f"the header comes again with other columns ({names.listing(row)}); give all rows one header"
+            )
 
 
 def _dated(column: pa.ChunkedArray, kind: Kind) -> np.ndarray:

@@ -14,7 +14,7 @@ from functools import lru_cache
 def plain(name: str) -> str:
     """A name without letter case, accents, punctuation or a unit in brackets: `Adj. Close (USD)` gives `adjclose`."""
     folded = unicodedata.normalize("NFKD", name).casefold().replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")
-    return re.sub(r"(?<=\S)\s*\((?!adj).*\)|[\W_]", "", folded)
+    return re.sub(r"^\d\. |(?<=\S)\s*\((?!adj).*\)|[\W_]", "", folded)
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -23,7 +23,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 DATE = _words("""
     date datetime tradedate tradingdate tradingday datadate pricedate dlycaldt mthcaldt caldt tradedt traddt trddt
-    dtyyyymmdd timestamp opentime dates datum fecha data tarih дата 日期 交易日期 日付 날짜 일자
+    dtyyyymmdd dtyymmdd timestamp opentime dates datum fecha data tarih дата 日期 交易日期 日付 날짜 일자
     day days dayid week month year period time
 """)
 STOCK = _words("""

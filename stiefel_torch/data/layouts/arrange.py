@@ -44,15 +44,14 @@ def arrange(table: Table, own_name: str, reading: Reading, settings: DataSetting
 
 def _arrange(table: Table, own_name: str, reading: Reading, settings: DataSettings) -> Quotes:
     if own_dates := columns.dates_by_stock(table, settings):
-        others = [position for position in range(len(table.names)) if position not in own_dates]
-        return wide.read_dates_down(table, own_dates, find_series(table, others, settings), reading, settings)
+        return wide.read_dates_down(table, own_dates, find_series(table, own_dates, settings), reading, settings)
     date = None if settings.layout == "stocks_down" else columns.date_column(table, settings)
     if date is None and wide.has_stocks_down(table, settings):
         return wide.read_stocks_down(table, reading, settings)
     date = date or 0
 
     others = columns.other_columns(table, date)
-    series = find_series(table, others, settings) if settings.stock_column is None else {}
+    series = find_series(table, [date], settings) if settings.stock_column is None else {}
     stock = None if series else columns.stock_column(table, date, settings)
     if stock is not None:
         reading.layout = "long"

@@ -1,7 +1,7 @@
 """Which of a table's columns holds the dates, and which the tickers."""
 
 import re
-from itertools import pairwise
+from collections import defaultdict
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from stiefel_torch.errors import StiefelError
 
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 ROW_NUMBERS = ("", "index", "unnamed0", "level0", "row")
+_CALENDAR = ("year", "quarter", "month", "week", "day", "weekday", "dayofweek")
 _OUTER_COLUMNS = 16  # dates and tickers stand near an edge, so a wide table's inner columns are not searched
 
 
@@ -45,18 +46,25 @@ def dates_by_stock(table: Table, settings: DataSettings) -> list[int]:
     if settings.date_column or settings.stock_column or settings.layout not in ("auto", "dates_down"):
         return []
     stems = [re.sub(r"\d+$", "", names.plain(name)) for name in table.names]
-    dates = [at for at, stem in enumerate(stems) if stem in ("date", "dates") or table.first_kind(at) == "date"]
-    if len(dates) < 2:
+    kinds = ["date" if stem in ("date", "dates") else table.first_kind(at) for at, stem in enumerate(stems)]
+    dates = [position for position, kind in enumerate(kinds) if kind == "date"]
+    if len(dates) < 2 or any(stem in names.STOCK and kind == "word" for stem, kind in zip(stems, kinds, strict=True)):
         return []
-    edges = [*dates, len(stems)] if dates[0] <= (stems[0] in ROW_NUMBERS) else [-1, *dates]
-    blocks = [range(left + 1, right) for left, right in pairwise(edges)]
-    if not all(blocks) or (edges[0] < 0 and dates[-1] < len(stems) - 1):
+    numbers = [position for position in other_columns(table, dates[0]) if kinds[position] == "number"]
+    if not numbers or (numbers[0] < dates[0] and dates[-1] < numbers[-1]):
         return []
-    if any(table.kind(at) == "word" for block in blocks for at in block):
-        return []
+    blocks = defaultdict(list)
+    for position, owner in zip(numbers, date_owners(dates, numbers), strict=True):
+        blocks[dates[owner]].append(stems[position])
     # In `Date,Close,Ex-date,Dividend` the blocks are not stocks, since they name different fields.
-    labels = [[stems[at] for at in block] for block in blocks]
-    return [] if any(map(are_fields, labels)) and any(each != labels[0] for each in labels) else dates
+    first, *others = blocks.values()
+    is_one_stock = any(map(are_fields, blocks.values())) and any(set(each).isdisjoint(first) for each in others)
+    return list(blocks) if others and not is_one_stock else []
+
+
+def date_owners(dates: list[int], positions: list[int]) -> np.ndarray:
+    """Which of `dates` each column goes with: the one at its left, or at its right if the table begins with numbers."""
+    return np.searchsorted(dates, positions) - (positions[0] > dates[0])
 
 
 def time_column(table: Table, date: int) -> int | None:
@@ -122,16 +130,19 @@ def holds_labels(column: pa.ChunkedArray) -> bool:
 
 
 def other_columns(table: Table, date: int) -> list[int]:
-    """All columns but the dates, the times and a leading count of rows."""
-    skipped = {date, time_column(table, date)}
+    """All columns but the dates, their parts, the times and a leading count of rows."""
+    skipped = {date, time_column(table, date), *_calendar_columns(table).values()}
     if names.plain(table.names[0]) in ROW_NUMBERS and holds_labels(table.columns[0]):
         skipped.add(0)
     return [position for position in range(len(table.names)) if position not in skipped]
 
 
 def date_cells(table: Table, date: int) -> pa.ChunkedArray:
-    """Each row's date as text, joined with its time if that has a column of its own."""
-    cells = filled(table, date, "date")
+    """Each row's date as text, put together if its year, month, day or time has a column of its own."""
+    cells, parts = filled(table, date, "date"), _calendar_columns(table)
+    if {"year", "month"} <= parts.keys() and date in parts.values():
+        texts = [as_text(filled(table, parts[name], name)) for name in ("year", "month", "day") if name in parts]
+        cells = as_codes(pc.binary_join_element_wise(*(pc.utf8_lpad(text, 2, "0") for text in texts), "-"))
     if (time := time_column(table, date)) is None:
         return cells
     days = pc.replace_substring_regex(as_text(cells), r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
@@ -147,6 +158,12 @@ def filled(table: Table, position: int, what: str) -> pa.ChunkedArray:
         row = pc.index(as_text(cells), "").as_py()
         raise StiefelError(f"row {table.rows[row]} has no {what}; fill it in, or remove the row")
     return cells
+
+
+def _calendar_columns(table: Table) -> dict[str, int]:
+    """The positions of columns such as Year and Month. DAY is a ticker too, but its prices have fractions."""
+    named = {names.plain(table.names[position]): position for position in _outer(table)}
+    return {name: at for name, at in named.items() if name in _CALENDAR and holds_labels(table.columns[at])}
 
 
 def _distinct(table: Table, position: int) -> int:

@@ -13,7 +13,7 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.cells import as_text, is_numeric, matches
 from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
-from stiefel_torch.data.files.table import Table
+from stiefel_torch.data.files.table import Kind, Table
 from stiefel_torch.data.layouts.quotes import VALUE, Reading
 from stiefel_torch.errors import StiefelError
 
@@ -73,7 +73,6 @@ def parse_fields(
     """For each role, the numbers of its columns, in the shape (columns, rows).
 
     `roles` holds the fields' names, and `positions` their columns, with -1 for a stock that lacks the field.
-    A field that nobody named and that holds words is left out, and listed as not used.
     """
     used = [table.columns[at] for columns in positions.values() for at in columns if at >= 0]
     parser = NumberParser(used, settings)
@@ -87,12 +86,20 @@ def parse_fields(
                     numbers[row] = _numbers(table, position, role, name, parser) if position >= 0 else np.nan
             fields[role] = numbers
         except NotNumberError:
-            if role not in (*names.BARS, RAW_CLOSE, MOVE) or role in (reading.inputs or ()):
+            if not _can_do_without(role, table.kind(position), reading):
                 raise
             reading.unused_columns = list(dict.fromkeys([*reading.unused_columns, roles[role]]))
         if role == VALUE:
             reading.has_percent_signs |= parser.saw_percent
     return fields
+
+
+def _can_do_without(role: str, kind: Kind, reading: Reading) -> bool:
+    """Whether a field that is not all numbers may be left out: if it is only evidence, or no field after all."""
+    if role == RAW_CLOSE:
+        return not any(map(reading.wants, names.BARS))
+    is_unnamed = role in (*names.BARS, MOVE) and role not in (reading.inputs or ())
+    return is_unnamed and (kind != "number" or (role != MOVE and not reading.wants(role)))
 
 
 def _numbers(table: Table, position: int, role: str, name: str, parser: NumberParser) -> np.ndarray:
@@ -114,6 +121,8 @@ def _value_name(labels: list[str], settings: DataSettings) -> str:
         return labels[position]
     asked = () if settings.values == "auto" else names.PRICE if settings.values == "prices" else names.RETURN
     position = names.best(labels, asked + names.VALUE)
+    if position is None and all(names.plain(label) in ("value", *names.VOLUME) for label in labels):
+        position = names.best(labels, ["value"])
     if position is not None:
         return labels[position]
     if len(labels) == 1 and names.plain(labels[0]) not in (*names.VOLUME, "turnover"):

@@ -51,7 +51,8 @@ def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quote
     with formats.naming(folder):
         if not parts:
             chosen = " and a row that data.where selects" if settings.where else ""
-            raise StiefelError(f"the folder has no CSV, Parquet or Excel file with a table in it{chosen}")
+            below = "; the folders inside it are not searched" if any(path.is_dir() for path in found) else ""
+            raise StiefelError(f"the folder has no CSV, Parquet or Excel file with a table in it{chosen}{below}")
         reading.layout = "folder"
         return place_records(parts, reading, settings)
 
@@ -137,7 +138,7 @@ def _date_column(table: Table, settings: DataSettings) -> int:
 def _records(table: Table, owners: np.ndarray, paths: list[Path], reading: Reading, settings: DataSettings) -> Records:
     """The rows of a table. `owners` gives each row's file among `paths`, which names its stock if no column does."""
     date = _date_column(table, settings)
-    if series := find_series(table, columns.other_columns(table, date), settings):
+    if series := find_series(table, [date], settings):
         if len({stock for _, stock in series.values()}) > 1:
             raise StiefelError("a file in a folder must hold one stock, or a column of tickers")
         table = replace(table, names=[series[at][0] if at in series else name for at, name in enumerate(table.names)])

@@ -68,7 +68,7 @@ def place_records(parts: Sequence[Records], reading: Reading, settings: DataSett
     try:
         return from_records(fields, dates, stocks, reading, settings)
     except ConflictError as error:
-        raise StiefelError(f"{error}; {_remedy(parts, error.rows)}") from None
+        raise StiefelError(f"{error}; {_remedy(parts, error.rows, reading)}") from None
 
 
 def _is_named(label: str, reading: Reading, settings: DataSettings) -> bool:
@@ -80,7 +80,7 @@ def _field(part: Records, role: str) -> np.ndarray:
     return part.fields[role] if role in part.fields else np.full(len(part.dates), np.nan, np.float32)
 
 
-def _remedy(parts: Sequence[Records], rows: tuple[int, int]) -> str:
+def _remedy(parts: Sequence[Records], rows: tuple[int, int], reading: Reading) -> str:
     """What to do about two rows for one date and stock: choose by a column that tells them apart, if one does."""
     choices = []
     for name in parts[0].marks:
@@ -93,4 +93,6 @@ def _remedy(parts: Sequence[Records], rows: tuple[int, int]) -> str:
     if not choices:
         return "remove one, or check data.stock_column"
     _, name, label = min(choices)
+    if reading.layout == "one_stock":
+        return f"they differ in {name!r}; if it holds the tickers, set data.stock_column={name}"
     return f"they differ in {name!r}, so choose rows by that column, as with data.where={name}={label}"

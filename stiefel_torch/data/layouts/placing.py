@@ -27,7 +27,7 @@ def from_matrices(
     fields: Mapping[str, np.ndarray], dates: pd.Index, stocks: list[str], reading: Reading, settings: DataSettings
 ) -> Quotes:
     """Matrices of shape (dates, stocks), in date order; the stocks keep theirs."""
-    stock_codes, distinct = pd.factorize(pd.Index(stocks))
+    stock_codes, distinct = pd.factorize(pd.Index(stocks).str.normalize("NFC"))
     if not has_times(dates) and dates.is_unique and len(distinct) == len(stocks):
         dates = trading_days(dates)
         order = slice(None) if dates.is_monotonic_increasing else dates.argsort()
@@ -83,12 +83,14 @@ def _quotes(fields: dict[str, np.ndarray], dates: pd.Index, stocks: pd.Index) ->
 
 
 def _one_spelling(tickers: list[str], codes: np.ndarray, date_codes: np.ndarray) -> pd.Index:
-    """`aapl` is `AAPL`, under the commoner spelling, unless both have a row on one date, as `CpK` and `CPK` may."""
-    spelt = pd.Series(tickers, dtype=str)
-    folded = spelt.str.normalize("NFKC").str.casefold()
+    """`aapl` and `AAPL.` join `AAPL`, as most often spelt, unless they share a date, as `CpK` and `CPK` may."""
+    spelt = pd.Series(tickers, dtype=str).str.normalize("NFC")
+    if spelt.str.fullmatch(r"\d+\.0").all():  # codes that pandas held as floats
+        spelt = spelt.str.removesuffix(".0")
+    folded = spelt.str.normalize("NFKC").str.casefold().str.rstrip(".")
     for _, group in spelt[folded.duplicated(keep=False)].groupby(folded):
         rows = np.isin(codes, group.index)
         quotes = pd.DataFrame({"date": date_codes[rows], "code": codes[rows]}).drop_duplicates()
         if quotes["date"].is_unique:
-            spelt[group.index] = tickers[quotes["code"].mode()[0]]
+            spelt[group.index] = spelt[quotes["code"].mode()[0]]
     return pd.Index(spelt)

@@ -9,23 +9,28 @@ import pandas as pd
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.table import Table
+from stiefel_torch.data.layouts.columns import other_columns
 
 _JOINT = re.compile(r"[\s_.,:/|-]+")
 _QUOTES = "()[]'\" "
 
 
-def find_series(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
-    """The field and the ticker of each of these columns; nothing if the header does not name both.
+def find_series(table: Table, dates: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
+    """The field and the ticker of each column beside the `dates`; nothing if the header does not name both.
 
     They may stand in two header rows, as yfinance and Bloomberg write them, or in one name, such as `AAPL.Close`.
     """
     edges = {0, len(table.names) - 1}
+    positions = [at for at in other_columns(table, dates[0]) if at not in dates]
     positions = [at for at in positions if not (at in edges and table.kind(at) == "word")]
-    return _from_rows(table, positions, settings) or _from_names(table, positions, settings)
+    series = _from_rows(table, dates, positions, settings)
+    return series if series or settings.layout == "dates_down" else _from_names(table, positions, settings)
 
 
-def _from_rows(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
-    rows = [(row[0], _unmerged(row, positions)) for row in table.header if any(row[1:])]
+def _from_rows(
+    table: Table, dates: list[int], positions: list[int], settings: DataSettings
+) -> dict[int, tuple[str, str]]:
+    rows = [(row[dates[0]], _unmerged(row, dates, positions)) for row in table.header if any(row[1:])]
     candidates = []
     for (_, fields), (corner, stocks) in permutations(rows, 2):
         pairs = list(zip(fields, stocks, strict=True))
@@ -45,32 +50,37 @@ def _from_rows(table: Table, positions: list[int], settings: DataSettings) -> di
 
 
 def _from_names(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
-    pairs = {}
-    for position in positions:
-        if pair := _split(table.names[position].strip(_QUOTES), settings):
-            pairs[position] = pair
-        elif position == positions[0]:
-            return {}
+    labels = {position: table.names[position].strip(_QUOTES) for position in positions}
+    pairs = {position: pair for position, label in labels.items() if (pair := _split(label, settings))}
     stocks = {stock for _, stock in pairs.values()}
+    for position in labels.keys() - pairs.keys():  # `AAPL` or `AAPL_pe`, beside `AAPL_volume`
+        cuts = [("value", labels[position]), *_cuts(labels[position])]
+        if not (pair := next((cut for cut in cuts if cut[1] in stocks), None)):
+            return {}
+        pairs[position] = pair
     fields = {field for field, _ in pairs.values()}
-    if len(pairs) < len(positions) and not (2 * len(pairs) > len(positions) and len(fields) < len(pairs)):
+    # `High Beta` and `Low Beta` are portfolios, and `LOW US Equity` and `NAV US Equity` are stocks.
+    has_value = settings.column in fields or names.best(list(fields), names.VALUE) is not None
+    has_value |= "value" in fields and all(_is_field(field, settings) for field in fields)
+    if not has_value or all(field.isupper() and len(field) <= 4 for field in fields):
         return {}
     if len(fields) == 1:  # the names tell the stocks apart as they are
-        return {at: (field, table.names[at]) for at, (field, _) in pairs.items()} if len(stocks) > 1 else {}
-    return pairs if len(pairs) > 1 and (len(stocks) < len(pairs)) else {}
+        return {at: (pairs[at][0], table.names[at]) for at in positions} if len(stocks) > 1 else {}
+    return {at: pairs[at] for at in positions} if len(stocks) < len(pairs) else {}
 
 
 def _split(name: str, settings: DataSettings) -> tuple[str, str] | None:
     """The longest field at either end of `name`, and the rest; None for a name that is all field, or has none."""
-    if _is_field(name, settings):
-        return None
+    pairs = [(field, stock) for field, stock in _cuts(name) if _is_field(field, settings)]
+    return max(pairs, key=lambda pair: len(pair[0])) if pairs and not _is_field(name, settings) else None
+
+
+def _cuts(name: str) -> list[tuple[str, str]]:
+    """Each way to cut a name in two, with either part first."""
     cuts = [
         (name[: joint.start()].strip(_QUOTES), name[joint.end() :].strip(_QUOTES)) for joint in _JOINT.finditer(name)
     ]
-    pairs = [
-        (field, stock) for cut in cuts for field, stock in (cut[::-1], cut) if stock and _is_field(field, settings)
-    ]
-    return max(pairs, key=lambda pair: len(pair[0]), default=None)
+    return [pair for left, right in cuts if left and right for pair in ((right, left), (left, right))]
 
 
 def _is_field(name: str, settings: DataSettings) -> bool:
@@ -81,8 +91,10 @@ def _known_share(cells: list[str], settings: DataSettings) -> float:
     return float(np.mean([_is_field(cell, settings) for cell in cells]))
 
 
-def _unmerged(row: list[str], positions: list[int]) -> list[str]:
+def _unmerged(row: list[str], dates: list[int], positions: list[int]) -> list[str]:
     """A merged cell is written once, at its left: repeat it over the empty cells that follow."""
-    first = 0 if names.plain(row[0]) not in names.KNOWN else 1  # a ticker may stand over its own column of dates
-    cells = [cell if cell and at >= first and names.plain(cell) != "date" else None for at, cell in enumerate(row)]
+    cells = [cell or None for cell in row]
+    for position in dates:  # over a column of dates stands the row's label, or a stock's ticker if it has its own
+        if len(dates) == 1 or names.plain(row[position]) in names.KNOWN:
+            cells[position] = None
     return pd.Series(cells, dtype="string").ffill().fillna("").iloc[positions].tolist()

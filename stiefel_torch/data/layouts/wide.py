@@ -25,10 +25,14 @@ def read_dates_down(
 ) -> Quotes:
     """A table with `dates` in one column or several. `series` gives each column's field and ticker, if it has both."""
     if series:
-        roles = choose_fields(list(dict.fromkeys(field for field, _ in series.values())), reading, settings)
+        labels = list(dict.fromkeys(field for field, _ in series.values()))
+        roles = choose_fields(labels, reading, settings)
         stocks = {at: stock for at, (field, stock) in series.items() if field == roles[VALUE]}
         found = {pair: position for position, pair in series.items()}
         positions = {role: [found.get((name, stock), -1) for stock in stocks.values()] for role, name in roles.items()}
+        reading.unused_columns = [
+            name for name in labels if name not in roles.values() and names.plain(name) not in names.FIELD
+        ]
         reading.layout = "yfinance" if len(table.header) > 1 else "dates_down"
     else:
         stocks = _stock_columns(table, dates, reading)
@@ -36,6 +40,11 @@ def read_dates_down(
     fields = parse_fields(table, roles, positions, reading, settings)
     if len(dates) > 1:
         return _with_own_dates(table, dates, stocks, fields, reading, settings)
+    among = [at for at in range(min(stocks), max(stocks)) if at not in stocks and at not in series and at != dates[0]]
+    if settings.date_column is None and (dated := [at for at in among if table.kind(at) == "date"]):
+        raise StiefelError(
+            f"column {dated[0] + 1} holds dates too; if one column has the dates of all stocks, set data.date_column"
+        )
     distinct, codes = encode_dates(columns.date_cells(table, dates[0]), table.names[dates[0]], settings)
     matrices = {role: numbers.T for role, numbers in fields.items()}
     quotes = from_matrices(matrices, distinct[codes], list(stocks.values()), reading, settings)
@@ -134,8 +143,8 @@ def _with_own_dates(
     reading: Reading,
     settings: DataSettings,
 ) -> Quotes:
-    """Each stock on the dates at its left, as Bloomberg's BDH writes them; at its right, if the table ends in dates."""
-    owners = np.searchsorted(dates, list(stocks)) - (min(stocks) > dates[0])
+    """Each stock on the dates beside it, as Bloomberg's BDH writes them."""
+    owners = columns.date_owners(dates, list(stocks))
     stock, row = np.nonzero(~np.isnan(fields[VALUE]))
     cells = join_columns([as_text(table.columns[position]) for position in dates])
     cells = cells.take(owners[stock] * len(table.rows) + row)
