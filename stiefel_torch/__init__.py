@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from stiefel_torch.errors import StiefelError
 
 if TYPE_CHECKING:
+    from stiefel_torch.api.backtest import backtest
     from stiefel_torch.api.factors import StiefelFactors, mean_cosine_loss
-    from stiefel_torch.api.ranker import StiefelRanker, backtest
+    from stiefel_torch.api.ranker import StiefelRanker
     from stiefel_torch.api.validation import load_run, validate
     from stiefel_torch.data.panel import Panel as Bars
     from stiefel_torch.data.reader import read_bars, read_returns
@@ -24,7 +25,7 @@ _HOMES = {
     "FactorModel": "engine.model:FactorModel",
     "StiefelFactors": "api.factors:StiefelFactors",
     "StiefelRanker": "api.ranker:StiefelRanker",
-    "backtest": "api.ranker:backtest",
+    "backtest": "api.backtest:backtest",
     "canonical_form": "engine.canonical:canonical_form",
     "load_run": "api.validation:load_run",
     "mean_cosine_loss": "api.factors:mean_cosine_loss",

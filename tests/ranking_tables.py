@@ -1,16 +1,18 @@
 """Small ranking tables, and backtests of them that are quick for every method."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
-from stiefel_torch.data.tables.table import ranking_table
-from stiefel_torch.validation.tables.protocol import pose
+from stiefel_torch.data.tables.reading import read_ranking_table
+from stiefel_torch.validation.tables.labels import roles, training_data
 
 METHODS = load(RankConfig, "rank_all").methods
-QUICK = {"trees": {"count": 10}, "neural": {"epochs": 1, "seeds": 1}}
+QUICK = {"trees": {"count": 10}, "neural": {"epochs": 1, "seeds": 1, "folds": 2, "dropout": 0.3, "weight_decay": 0.1}}
 TARGET = "Norm_Ret_F6M"
 
 
@@ -32,11 +34,29 @@ def scrambled(frame, rows):
     return frame
 
 
-def problem_of(frame, position=-2, **settings):
-    """The problem of one period, and its config."""
+def posed(frame, position=-2, **settings):
+    """What a method may see in order to predict one period; that period's stocks; and the config."""
     config = RankConfig.parse({**QUICK, **settings})
-    table = ranking_table(frame, config.table, config.data)
-    return pose(table, position % len(table.periods), config), config
+    table = read_ranking_table(frame, config.table, config.data)
+    position %= len(table.periods)
+    past, period = (
+        training_data(table.periods[: position - (config.windows.gap or 0)], config.windows),
+        table.periods[position],
+    )
+    return replace(past, guide=roles(period, table.has_split, config).guide), period.stocks, config
+
+
+def fair_game(periods=48, stocks=60, span=1, seed=0, linked=True):
+    """Monthly noise under the challenge's column names: features that stay put, and labels over `span` months."""
+    random = np.random.default_rng(seed)
+    returns = pd.DataFrame(random.standard_normal((periods + span - 1, stocks))).rolling(span).sum()[span - 1 :]
+    features = random.standard_normal((stocks, 8)) + 0.1 * random.standard_normal((periods, stocks, 8))
+    labels = {
+        "time_period": np.repeat([f"{2000 + month // 12}_{month % 12 + 1}" for month in range(periods)], stocks),
+        "index": np.arange(periods * stocks) % stocks if linked else np.arange(periods * stocks),
+        TARGET: returns.to_numpy().ravel(),
+    }
+    return pd.DataFrame(labels).join(pd.DataFrame(features.reshape(-1, 8), columns=[f"X{n + 1}_1" for n in range(8)]))
 
 
 def long_table(quarters=12, stocks=40):

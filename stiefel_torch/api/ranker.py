@@ -1,8 +1,8 @@
-"""The Python side of `stiefel rank`: an estimator, and the backtest."""
+"""`StiefelRanker`: the `stiefel` method of feature tables, as a scikit-learn estimator."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, Self
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,67 +11,110 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from stiefel_torch.api.arguments import plain
-from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.tables.table import Stocks, ranking_table, read_frame
+from stiefel_torch.data.frames import to_pandas
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.features import centred_ranks
-from stiefel_torch.methods.tables import stiefel
-from stiefel_torch.methods.tables.factors import learn_factors
-from stiefel_torch.methods.tables.problem import MIN_ROWS, Sample
-from stiefel_torch.methods.tables.registry import check_installed
-from stiefel_torch.methods.tables.regressor import Regressor
-from stiefel_torch.validation.tables.backtest import Study, run_task
-from stiefel_torch.validation.tables.results import Backtest, collect
-from stiefel_torch.workflows.parallel import run_tasks
-from stiefel_torch.workflows.rank import uses_gpu
+from stiefel_torch.methods.tables.base import MIN_ROWS, Sample, TrainingData
+from stiefel_torch.methods.tables.stiefel import Stiefel, scores
 
 _DEFAULT = RankConfig()
+_GROWTH = 1.25  # more rows than this times the largest training period are taken to be several periods
+_HOW = (
+    "name their column or index level with StiefelRanker(period=...), or pass periods=... to fit and score (in "
+    "cross-validation, after sklearn.set_config(enable_metadata_routing=True))"
+)
+
+
+class _Group(NamedTuple):
+    """One period's rows in `X`, their features, and those of them that are labelled."""
+
+    rows: np.ndarray
+    stocks: Stocks
+    labelled: Sample | None
 
 
 class StiefelRanker(BaseEstimator):
-    """Learns A (features, factors) with orthonormal columns, shared by all periods, and a beta for each period.
+    """Ranks stocks by head(X·A), where A (features, factors) has orthonormal columns and is shared by all periods.
 
-    `X` is (rows, features) and `y` the forward returns, with NaN for missing in either. `periods` labels each row's
-    period; without it, all the rows are one period. Features and returns are ranked within each period, so predict a
-    period's stocks together. `training` takes the config's `[training]` table as a dict.
+    A maximises the mean over periods of the cosine between the scores and the ranked returns. Features and returns
+    are compared within each period, so predict a period's stocks together.
 
-    After `fit`: `A_`; `beta_`, (factors, periods), for the sorted labels `periods_`; and `forecast_beta_`, which
-    `predict` uses where it has no guide rows.
+    Args:
+        factors: The columns of A.
+        period: The column or index level of `X` that holds each row's period. It lets cross-validation score each
+            period by itself. Without it, the methods take `periods`.
+        head: `"linear"`, `"network"`, or `"auto"` to choose inside the training periods.
+        gap: How many later periods a label overlaps. Choices made in `fit` leave that many out.
+        shrinkage: Added to each ranked feature's unit variance in the cosine.
+        ridge_share: Without guide rows, the share of the linear head's score that is a pooled ridge.
+        remainder: What guide rows fit beside beta: `"similarity"`, `"linear"` or `"none"`.
+        seed: Seeds the network and a random start.
+        device: `"auto"`, `"cpu"` or `"cuda"`.
+        training: The config's `[training]` table.
+
+    Attributes:
+        head_: The head that was used.
+        A_: (features, factors). For a network, the leading directions of its members.
+        beta_: (factors, periods), for the sorted labels `periods_`.
+        forecast_beta_: The beta that is expected of the next period.
+
+    Example:
+        >>> X = table.set_index("time_period").filter(like="X")
+        >>> cross_val_score(StiefelRanker(period="time_period"), X, table["Norm_Ret_F6M"], cv=TimeSeriesSplit(3))
     """
+
+    __metadata_request__fit: ClassVar = {"periods": True}
+    __metadata_request__predict: ClassVar = {"periods": True}
+    __metadata_request__score: ClassVar = {"periods": True}
 
     def __init__(
         self,
         factors: int = _DEFAULT.factors,
         *,
+        period: str | None = None,
+        head: str = _DEFAULT.stiefel.head,
+        gap: int = 0,
         shrinkage: float = _DEFAULT.stiefel.shrinkage,
+        ridge_share: float = _DEFAULT.stiefel.ridge_share,
         remainder: str = _DEFAULT.stiefel.remainder,
         seed: int = _DEFAULT.seed,
         device: str = _DEFAULT.device,
         training: Mapping[str, Any] | None = None,
     ) -> None:
         self.factors = factors
+        self.period = period
+        self.head = head
+        self.gap = gap
         self.shrinkage = shrinkage
+        self.ridge_share = ridge_share
         self.remainder = remainder
         self.seed = seed
         self.device = device
         self.training = training
 
     def fit(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None = None) -> Self:
-        """Fit on the labelled rows of every period."""
-        own = {"shrinkage": self.shrinkage, "remainder": self.remainder}
+        """Learn from `X` (rows, features) and the forward returns `y`, with NaN for missing in either.
+
+        `periods` labels each row's period. With no periods, all the rows are one.
+        """
+        own = {name: getattr(self, name) for name in ("head", "shrinkage", "ridge_share", "remainder")}
         shared = {"factors": self.factors, "seed": self.seed, "device": self.device, "training": self.training or {}}
-        config = RankConfig.parse(plain({**shared, "stiefel": own}))
+        config = RankConfig.parse(plain({**shared, "stiefel": own, "windows": {"gap": self.gap}}))
         if y is None:
             raise StiefelError("StiefelRanker requires y to be passed, but the target y is None")
-        groups = self._periods(X, y, periods, reset=True)
-        samples = {label: sample for label, (_, _, sample) in groups.items() if sample is not None}
+        groups = self._groups(X, y, periods, reset=True)
+        samples = {label: group.labelled for label, group in groups.items() if group.labelled is not None}
+        most = max(len(group.rows) for group in groups.values())
         if not samples:
-            most = max(len(rows) for rows, _, _ in groups.values())
             raise StiefelError(f"nothing to fit: no period has {MIN_ROWS} returns that vary (at most {most} samples)")
-        self.config_, self.factors_ = config, learn_factors(list(samples.values()), config)
-        self.A_, self.beta_, _, self.forecast_beta_ = self.factors_
-        self.periods_ = pd.Index(list(samples)).to_numpy()
+        self.config_, self.model_ = (
+            config,
+            Stiefel(config).fit(TrainingData(tuple(samples.values()), gap=self.gap)).head,
+        )
+        self.A_, self.beta_, _, self.forecast_beta_ = self.model_.factors
+        self.head_, self.periods_, self._most_rows = self.model_.name, pd.Index(list(samples)).to_numpy(), most
         return self
 
     def predict(self, X: ArrayLike, periods: ArrayLike | None = None, guide: ArrayLike | None = None) -> np.ndarray:
@@ -81,21 +124,31 @@ class StiefelRanker(BaseEstimator):
         beta, so the result is not a forecast, and their own scores are NaN.
         """
         check_is_fitted(self)
-        groups = self._periods(X, guide, periods, reset=False).values()
-        scores = np.empty(sum(len(rows) for rows, _, _ in groups))
-        for rows, stocks, sample in groups:
-            scores[rows] = stiefel.scores(self.factors_, stocks, sample, self.config_)
-            if sample is not None:
-                scores[rows[sample.rows]] = np.nan
-        return scores
+        groups = self._groups(X, guide, periods, reset=False).values()
+        found = np.empty(sum(len(group.rows) for group in groups))
+        for rows, stocks, labelled in groups:
+            found[rows] = scores(self.model_, stocks, labelled, self.config_)
+            if labelled is not None:
+                found[rows[labelled.rows]] = np.nan
+        return found
 
     def score(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None = None) -> float:
-        """The mean over the periods of the Spearman correlation between `predict(X, periods)` and `y`."""
-        scores, values = self.predict(X, periods), []
-        for rows, _, sample in self._periods(X, y, periods, reset=False).values():
-            if sample is not None:
-                ranks = centred_ranks(-scores[rows[sample.rows]])
-                values.append(float(sample.scorer.spearman(ranks)) if ranks.any() else 0.0)
+        """The mean over the periods of the Spearman correlation between `predict(X, periods)` and `y`.
+
+        Pooled periods would reward telling good periods from bad, so rows that look like several must name theirs.
+        """
+        predicted, values = self.predict(X, periods), []
+        if periods is None and self.period is None:
+            if len(self.periods_) == 1:
+                warnings.warn(
+                    f"StiefelRanker takes all the rows as one period. If there are more, {_HOW}.", stacklevel=2
+                )
+            elif len(predicted) > _GROWTH * self._most_rows:
+                raise StiefelError(f"{len(predicted):,} rows are more than one period, and cannot be pooled: {_HOW}")
+        for rows, _, labelled in self._groups(X, y, periods, reset=False).values():
+            if labelled is not None:
+                ranks = centred_ranks(-predicted[rows[labelled.rows]])
+                values.append(float(labelled.truth.spearman(ranks)) if ranks.any() else 0.0)
         if not values:
             raise StiefelError(f"nothing to score: no period has {MIN_ROWS} rows with a return")
         return float(np.mean(values))
@@ -105,11 +158,12 @@ class StiefelRanker(BaseEstimator):
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
-    def _periods(
-        self, X: ArrayLike, y: ArrayLike | None, periods: ArrayLike | None, reset: bool
-    ) -> dict[Any, tuple[np.ndarray, Stocks, Sample | None]]:
-        """For each period's label: its rows in `X`, their features, and those of them that are labelled."""
-        values = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+    def _groups(self, X: Any, y: ArrayLike | None, periods: ArrayLike | None, reset: bool) -> dict[Any, _Group]:
+        """The rows of each period, by its label, in sorted order."""
+        if self.period is not None:
+            X, periods = _periods_within(to_pandas(X), self.period)
+        floats = [np.float64, np.float32]
+        values = validate_data(self, X, reset=reset, dtype=floats, ensure_all_finite="allow-nan")
         returns = np.full(len(values), np.nan) if y is None else np.asarray(y, np.float64).ravel()
         labels = pd.Series(np.zeros(len(values), int) if periods is None else np.asarray(periods))
         if not len(values) == len(returns) == len(labels):
@@ -121,47 +175,14 @@ class StiefelRanker(BaseEstimator):
         groups = {}
         for label, rows in sorted(labels.groupby(labels).indices.items()):
             stocks = Stocks(str(label), values[rows])
-            groups[label] = rows, stocks, Sample.of(stocks, returns[rows], np.ones(len(rows), bool))
+            groups[label] = _Group(rows, stocks, Sample.of(stocks, returns[rows], np.ones(len(rows), bool)))
         return groups
 
 
-def backtest(
-    table: pd.DataFrame | str | Path,
-    methods: Iterable[Any] | Mapping[str, Any] | None = None,
-    *,
-    columns: Mapping[str, Any] | None = None,
-    **settings: Any,
-) -> Backtest:
-    """Compare `methods` on `table`, as `stiefel rank` does, but write nothing.
-
-    A method is a built-in name or a scikit-learn regressor; a mapping gives regressors their names. `columns` is the
-    config's `[table]`, and `settings` are its other keys and tables, such as `protocol` or `windows={"gap": 1}`.
-    """
-    named = _named(_DEFAULT.methods if methods is None else methods)
-    built_in = [name for name, method in named.items() if isinstance(method, str)]
-    changes = {"table": columns or {}, "methods": built_in or _DEFAULT.methods}
-    config = RankConfig.parse(plain(with_changes(settings, changes)))
-    check_installed(built_in)
-    frame = table if isinstance(table, pd.DataFrame) else read_frame(table, config.table, config.data)
-    own = {name: Regressor(method) for name, method in named.items() if name not in built_in}
-    study = Study(ranking_table(frame, config.table, config.data), config, tuple(named), own)
-    seconds = 0 if own or uses_gpu(study) else 0.1 * len(study.tasks())
-    return collect(study, dict(run_tasks(run_task, study, study.tasks(), seconds=seconds)))
-
-
-def _named(methods: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(methods, Mapping):
-        pairs = list(methods.items())
-    else:
-        listed = [methods] if isinstance(methods, str) or hasattr(methods, "fit") else methods
-        pairs = [(method if isinstance(method, str) else type(method).__name__, method) for method in listed]
-    if not pairs or len(dict(pairs)) < len(pairs):
-        raise StiefelError(f"methods need distinct names, not {[name for name, _ in pairs]}; a dict can give them")
-    for name, method in pairs:
-        if isinstance(method, StiefelRanker):
-            raise StiefelError("a backtest takes StiefelRanker by the name 'stiefel', with its settings as keywords")
-        if isinstance(method, str) and method != name:
-            raise StiefelError(f"the built-in method {method!r} cannot be renamed {name!r}")
-        if not isinstance(method, str) and not all(hasattr(method, each) for each in ("fit", "predict", "get_params")):
-            raise StiefelError(f"method {name!r} is neither a built-in name nor a scikit-learn regressor: {method!r}")
-    return dict(pairs)
+def _periods_within(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, ArrayLike]:
+    """The features, and the periods in the column or index level `name`."""
+    if name in frame:
+        return frame.drop(columns=name), frame[name]
+    if name in frame.index.names:
+        return frame, frame.index.get_level_values(name)
+    raise StiefelError(f"period is {name!r}, but X has no column or index level of that name")

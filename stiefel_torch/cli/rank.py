@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from stiefel_torch.cli.display import interval, number, progress, say, show_table
+from stiefel_torch.cli.results import show_verdict
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.validation.significance import Estimate
-from stiefel_torch.workflows.runs.folder import SavedRun
 
 
 def run(config: RankConfig, out: Path | None, scheduler: str | None) -> None:
@@ -15,8 +15,8 @@ def run(config: RankConfig, out: Path | None, scheduler: str | None) -> None:
     from stiefel_torch.workflows import rank
 
     with progress() as report:
-        folder = rank.run(config, out, scheduler, report)
-    metrics = SavedRun.open(folder).metrics
+        folder, result = rank.run(config, out, scheduler, report)
+    metrics = result.details
     guided = metrics["protocol"] == "same_period"
     rows = [
         [
@@ -35,11 +35,8 @@ def run(config: RankConfig, out: Path | None, scheduler: str | None) -> None:
         "±: the 95% interval. Behind: the paired gap in Spearman to the first. Final: the challenge's mean of four "
         "ranks, lower is better." + " Guide: whether a method fits on the guide rows or selects with them." * guided,
         *metrics["held_out"],
-        "",
-        *metrics["verdict"],
-        "",
-        f"Saved in {folder}",
     )
+    show_verdict(folder, result)
 
 
 def _scores(entry: Mapping[str, Any]) -> list[str]:

@@ -1,26 +1,57 @@
 """The settings of `stiefel rank`."""
 
+from collections.abc import Callable, Iterator
 from datetime import date
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_serializer, model_validator
 
 from stiefel_torch.config.base import Section
+from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.config.report import ReportSettings
 from stiefel_torch.config.training import TrainingSettings
 
-MethodName = Literal[
-    "stiefel",
-    "ridge",
-    "forest",
-    "subset_bayes",
-    "stepwise_ridge",
-    "deep_mlp",
-    "boosted",
-    "linear_scenarios",
-    "stable_svr",
-    "cnn_lstm",
-]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+# Each ranking method's name, and where its class is.
+METHODS = {
+    "stiefel": "methods.tables.stiefel:Stiefel",
+    "ridge": "methods.tables.ridge:Ridge",
+    "forest": "methods.tables.forest:Forest",
+    "subset_bayes": "methods.tables.ieee.subset_bayes:SubsetBayes",
+    "stepwise_ridge": "methods.tables.ieee.stepwise_ridge:StepwiseRidge",
+    "deep_mlp": "methods.tables.ieee.deep_mlp:DeepMlp",
+    "boosted": "methods.tables.ieee.boosted:Boosted",
+    "linear_scenarios": "methods.tables.ieee.linear_scenarios:LinearScenarios",
+    "stable_svr": "methods.tables.ieee.stable_svr:StableSvr",
+    "cnn_lstm": "methods.tables.ieee.cnn_lstm:CnnLstm",
+}
+
+# The keys of [data] that say how to read a table. The others are about prices.
+DATA_KEYS = ("path", "table", "where", "encoding", "separator", "short_rows", "decimal", "missing", "date_format")
+DATA_KEYS += ("periods_per_year", "max_cells")
+
+
+class TableDataSettings(DataSettings):
+    """The `[data]` table of a ranking. It refuses the keys that are about prices, and saves none of them."""
+
+    max_cells: int = Field(1_000_000_000, gt=0, description="The size limit, in rows times columns.")
+
+    @classmethod
+    def settings(cls, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        return ((key, field) for key, field in super().settings(prefix) if key.removeprefix(prefix) in DATA_KEYS)
+
+    @model_validator(mode="after")
+    def _only_used_keys(self) -> Self:
+        for key, field in type(self).model_fields.items():
+            if key not in DATA_KEYS and getattr(self, key) != field.default:
+                raise ValueError(f"data.{key} is for price files; a ranking's [data] takes {', '.join(DATA_KEYS)}")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key in DATA_KEYS}
 
 
 class TableSettings(Section):
@@ -36,10 +67,13 @@ class TableSettings(Section):
     every: Literal["day", "week", "month", "quarter", "half", "year"] | None = Field(
         None, description="Group dates into periods of this length, keeping each stock's latest row in each."
     )
+    units: Literal["auto", "returns", "percent", "normalised"] = Field(
+        "auto", description="What the target is in. Only `returns` and `percent` can show a profit."
+    )
 
     @property
     def is_challenge(self) -> bool:
-        """Whether this is the challenge's layout, whose returns are normalised and end with the next period."""
+        """Whether this is the challenge's layout, whose returns are normalised and span six months."""
         return (self.period, self.target, self.every) == ("time_period", "Norm_Ret_F6M", None)
 
 
@@ -51,7 +85,13 @@ class WindowSettings(Section):
     )
     length: int | None = Field(None, ge=1, description="Slide a window of this many past periods; unset, it expands.")
     gap: int | None = Field(
-        None, ge=0, description="Periods left out before the predicted one, since their labels overlap it."
+        None,
+        ge=0,
+        description="Periods left out before the predicted one, since their labels overlap it; "
+        "inferred only in the challenge's layout.",
+    )
+    refit_every: int | None = Field(
+        None, ge=1, description="Periods predicted from each fit; if unset, 1, or a quarter of over 100 periods."
     )
     validation: int = Field(4, ge=1, description="Without guide rows, methods select on this many latest periods.")
 
@@ -59,6 +99,12 @@ class WindowSettings(Section):
 class StiefelSettings(Section):
     """The `[stiefel]` table."""
 
+    head: Literal["auto", "linear", "network"] = Field(
+        "auto", description="What turns factors into a score; `auto` chooses inside the training periods."
+    )
+    ridge_share: float = Field(
+        0.5, ge=0, le=1, description="Without guide rows, the share of the linear head's score that is a pooled ridge."
+    )
     shrinkage: float = Field(1.0, gt=0, description="Added to each ranked feature's unit variance in the cosine.")
     remainder: Literal["similarity", "linear", "none"] = Field(
         "similarity", description="What guide rows fit beside beta: a ridge and similar stocks, a ridge, or nothing."
@@ -78,16 +124,23 @@ class TreeSettings(Section):
     """The `[trees]` table, for `forest` and `boosted`."""
 
     count: int = Field(100, ge=1, description="Trees in each forest or boosted model.")
+    rows: int = Field(800, ge=1, description="The most rows that a tree of a forest draws.")
 
 
 class NeuralSettings(Section):
     """The `[neural]` table, for `deep_mlp` and `cnn_lstm`."""
 
     epochs: int = Field(2, ge=1, description="Passes over the history; the weights after each are a candidate.")
-    seeds: int = Field(2, ge=1, description="Networks trained from different starts; each is a candidate.")
+    seeds: int = Field(2, ge=1, description="The starts that `deep_mlp` chooses among.")
+    folds: int = Field(4, ge=2, description="The folds of `cnn_lstm`'s cross-validation; their networks are averaged.")
     refit_every: int = Field(4, ge=1, description="Train anew once the history has grown by this many periods.")
-    dropout: float = Field(0.3, ge=0, lt=1, description="The share of units dropped in training.")
-    weight_decay: float = Field(0.1, ge=0, description="AdamW's weight decay.")
+    dropout: Share | Annotated[list[Share], Field(min_length=1)] = Field(
+        [0.3, 0.1],
+        description="The share of units dropped. `deep_mlp` chooses from a list; `cnn_lstm` takes the first.",
+    )
+    weight_decay: NonNegativeFloat | Annotated[list[NonNegativeFloat], Field(min_length=1)] = Field(
+        [0.1, 10.0], description="AdamW's weight decay; a list is used as `dropout`'s is."
+    )
 
 
 class SvrSettings(Section):
@@ -96,13 +149,13 @@ class SvrSettings(Section):
     model: Literal["svr", "linear", "ridge", "ridge_cv", "bayesian_ridge", "huber"] = Field(
         "svr", description="The linear model that is fitted to the chosen features."
     )
-    top: int = Field(26, ge=1, description="The most features to keep.")
+    top: int | None = Field(None, ge=1, description="The most features to keep; if unset, 26, or 24 for `huber`.")
 
 
 class RankConfig(Section):
     """A backtest of ranking methods on one table."""
 
-    methods: list[MethodName] = Field(
+    methods: list[Literal[*METHODS]] = Field(  # type: ignore[valid-type]
         ["stiefel", "ridge", "forest", "subset_bayes", "stable_svr"], min_length=1, description="What to compare."
     )
     protocol: Literal["strict", "same_period"] = Field(
@@ -111,7 +164,7 @@ class RankConfig(Section):
     factors: int = Field(10, ge=1, description="The columns of A, or fewer if features or past periods are fewer.")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the methods, the guide rows and the simulated table.")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU for large work only.")
-    data: DataSettings = Field(default_factory=DataSettings)
+    data: TableDataSettings = Field(default_factory=TableDataSettings)
     table: TableSettings = Field(default_factory=TableSettings)
     windows: WindowSettings = Field(default_factory=WindowSettings)
     training: RankTrainingSettings = Field(default_factory=RankTrainingSettings)
@@ -119,11 +172,11 @@ class RankConfig(Section):
     trees: TreeSettings = Field(default_factory=TreeSettings)
     neural: NeuralSettings = Field(default_factory=NeuralSettings)
     stable_svr: SvrSettings = Field(default_factory=SvrSettings)
+    book: BookSettings = Field(default_factory=BookSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(set(self.methods)) < len(self.methods):
             raise ValueError(f"methods {self.methods} names one method twice")
-        if self.data.values != "auto":
-            raise ValueError(f"data.values ({self.data.values!r}) is for price files; a ranking reads table.target")
         return self

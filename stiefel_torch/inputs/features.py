@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.memory import remembered
+from stiefel_torch.inputs.memory import remembered, remembered_lately
 
 Features = Callable[[Stocks], np.ndarray]
 
@@ -15,13 +15,15 @@ _CLIP = 4.0  # standard deviations
 
 def centred_ranks(values: np.ndarray) -> np.ndarray:
     """Each column's ranks, spread evenly over ±√3 so that their variance is about one; missing is zero."""
-    ranks = pd.DataFrame(values).rank()
-    return (((ranks - 0.5) / ranks.count() - 0.5) * np.sqrt(12)).fillna(0).to_numpy().reshape(values.shape)
+    ranks = pd.DataFrame(values).rank().to_numpy()
+    known = ~np.isnan(ranks)
+    shares = (ranks - 0.5) / np.maximum(known.sum(0), 1)
+    return np.where(known, (shares - 0.5) * np.sqrt(12), 0.0).reshape(values.shape)
 
 
 def z_scores(values: np.ndarray) -> np.ndarray:
     """Each column less its mean, over its standard deviation. Missing stays missing, and a constant becomes zero."""
-    values = values.astype(np.float64)
+    values = values.astype(np.float64, order="C")
     count = np.maximum(np.isfinite(values).sum(0), 1)
     mean = np.nansum(values, 0) / count
     spread = np.sqrt(np.nansum((values - mean) ** 2, 0) / count)
@@ -31,7 +33,7 @@ def z_scores(values: np.ndarray) -> np.ndarray:
 @remembered
 def ranked(stocks: Stocks) -> np.ndarray:
     """Every column's centred ranks."""
-    return centred_ranks(stocks.values).astype(np.float32)
+    return centred_ranks(stocks.values).astype(np.float32, order="C")
 
 
 def normalised(stocks: Stocks) -> np.ndarray:
@@ -39,7 +41,7 @@ def normalised(stocks: Stocks) -> np.ndarray:
     return z_scores(stocks.values).clip(-_CLIP, _CLIP).astype(np.float32)
 
 
-@remembered
+@remembered_lately
 def zero_filled(stocks: Stocks) -> np.ndarray:
     """Every column normalised, with zero for missing."""
     return np.nan_to_num(normalised(stocks))
@@ -50,14 +52,16 @@ def by_month(values: np.ndarray, months: int) -> np.ndarray:
     return values.reshape(len(values), -1, months)
 
 
-@remembered
+@remembered_lately
 def averages(stocks: Stocks) -> np.ndarray:
     """Each variable's mean over the months in which it is known."""
+    if stocks.months == 1:
+        return zero_filled(stocks)
     known = by_month(np.isfinite(stocks.values), stocks.months).sum(-1, dtype=np.float32)
     return by_month(zero_filled(stocks), stocks.months).sum(-1) / np.maximum(known, 1)
 
 
-@remembered
+@remembered_lately
 def percentiles(stocks: Stocks) -> np.ndarray:
     """The centred rank of each variable's average."""
     return centred_ranks(averages(stocks)).astype(np.float32)
@@ -68,7 +72,7 @@ def averages_and_percentiles(stocks: Stocks) -> np.ndarray:
     return np.hstack([averages(stocks), percentiles(stocks)])
 
 
-@remembered
+@remembered_lately
 def months_and_averages(stocks: Stocks) -> np.ndarray:
     """Every column, zero-filled, and then each variable's average."""
     return np.hstack([zero_filled(stocks), averages(stocks)]) if stocks.months > 1 else zero_filled(stocks)

@@ -3,15 +3,18 @@ import pickle
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
+from sklearn import config_context
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from stiefel_torch import StiefelError, StiefelRanker, backtest
-from stiefel_torch.methods.tables import stiefel
-from tests.ranking_tables import TARGET, planted_table, problem_of, small_table
+from stiefel_torch.inputs.features import averages
+from stiefel_torch.methods.tables.base import RankingMethod
+from stiefel_torch.methods.tables.stiefel import Stiefel
+from tests.ranking_tables import TARGET, planted_table, posed, small_table
 
 
 def parts(frame):
@@ -25,7 +28,8 @@ def test_the_estimator_is_the_backtests_method(protocol):
     model = StiefelRanker(3).fit(*parts(known[:360]))
     inputs, returns, _ = parts(known[360:420])
     guide = returns if protocol == "same_period" else None
-    expected = stiefel.predict(*problem_of(frame, 6, factors=3, protocol=protocol)).scores
+    data, stocks, config = posed(frame, 6, factors=3, protocol=protocol)
+    expected = Stiefel(config).fit(data).predict(stocks)
     if guide is not None:
         expected[guide.notna()] = np.nan
     np.testing.assert_allclose(model.predict(inputs, guide=guide), expected, atol=1e-6)
@@ -42,9 +46,36 @@ def test_the_score_is_the_mean_spearman_over_periods_in_any_row_order():
     assert 0.7 < model.score(inputs, returns, periods) == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore:StiefelRanker takes all the rows")
 def test_it_passes_scikit_learns_checks():
     expected = {"check_methods_subset_invariance": "features are ranked among the rows that are given"}
     check_estimator(StiefelRanker(), expected_failed_checks=expected, on_skip=None)
+
+
+def test_cross_validation_scores_each_period_by_itself_or_refuses():
+    inputs, returns, periods = parts(planted_table().dropna(subset=TARGET))
+    returns = returns + 10 * periods.factorize()[0]  # pooled, the periods' levels would swamp the ranking
+    folds = {"cv": list(GroupKFold(2).split(inputs, groups=periods)), "error_score": "raise"}
+    named = cross_val_score(StiefelRanker(period="time_period"), inputs.set_index(periods), returns, **folds)
+    with config_context(enable_metadata_routing=True):
+        routed = cross_val_score(StiefelRanker(), inputs, returns, params={"periods": periods}, **folds)
+    assert named.min() > 0.7
+    np.testing.assert_allclose(routed, named)
+    with pytest.raises(StiefelError, match="cannot be pooled"):
+        cross_val_score(StiefelRanker(), inputs, returns, params={"periods": periods}, **folds)
+    with pytest.warns(UserWarning, match="all the rows as one period"):
+        cross_val_score(StiefelRanker(), inputs, returns, **folds)
+
+
+def test_a_backtest_takes_a_method_of_ones_own():
+    class Difference(RankingMethod):
+        def fit(self, data):
+            return self
+
+        def predict(self, data):
+            return averages(data) @ [1, -1, 0]
+
+    assert backtest(planted_table(), [Difference]).leaderboard.loc["Difference", "spearman"] > 0.8
 
 
 def test_it_can_be_tuned_by_a_search_over_periods():

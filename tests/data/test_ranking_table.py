@@ -4,13 +4,14 @@ import pytest
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.ranking import TableSettings
-from stiefel_torch.data.tables.table import ranking_table, read_frame
+from stiefel_torch.data.tables.periods import periods_per_year
+from stiefel_torch.data.tables.reading import read_ranking_table
 from stiefel_torch.errors import StiefelError
 from tests.ranking_tables import LONG_COLUMNS, long_table, small_table
 
 
 def read(frame, **columns):
-    return ranking_table(frame, TableSettings.parse(columns), DataSettings())
+    return read_ranking_table(frame, TableSettings.parse(columns), DataSettings())
 
 
 def names_of(labels, **columns):
@@ -75,6 +76,38 @@ def test_periods_and_ids_may_be_in_the_index():
     assert (table.periods[1].name, table.periods[1].ids.tolist()) == ("2010Q2", ["T0", "T1", "T2"])
 
 
+def test_a_polars_frame_and_a_file_give_the_same_table_as_pandas(tmp_path):
+    polars, frame = pytest.importorskip("polars"), long_table(3, 6).astype({"date": "datetime64[us]"})
+    frame.loc[3, "value"] = np.nan
+    frame.to_parquet(tmp_path / "table.parquet")
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    sources = frame, polars.from_pandas(frame), tmp_path / "table.parquet", str(tmp_path / "table.csv")
+    assert len({read(each, **LONG_COLUMNS).fingerprint() for each in sources}) == 1
+    with pytest.raises(StiefelError, match="several rows in period"):
+        read(polars.from_pandas(frame.iloc[[0, 0]]), **LONG_COLUMNS | {"every": None})
+
+
+def test_unlabelled_rows_of_a_period_with_no_number_come_last():
+    frame = small_table().replace({"time_period": {"2000_1": "X"}})
+    assert [period.name for period in read(frame[::-1]).periods][-2:] == ["1999_2", "X"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["2001_2", "2002_1", "2002_2", "2003_1"], 2),
+        (["2001_11", "2001_12", "2002_1"], 12),
+        (["200111", "200112", "200201"], 12),
+        (["2001Q4", "2002Q1"], 4),
+        (["2001", "2002"], 1),
+        (["2001-01-31", "2001-02-28", "2001-03-31"], pytest.approx(12, abs=0.5)),
+        (["era1", "era2"], None),
+    ],
+)
+def test_names_tell_how_many_periods_make_a_year(names, expected):
+    assert periods_per_year(names) == expected
+
+
 def test_true_and_false_are_one_and_zero():
     frame = small_table().astype({"Train": bool}).assign(X1_1="TRUE")
     first = read(frame).periods[0]
@@ -88,7 +121,7 @@ def test_a_pattern_never_takes_a_label():
 
 def test_ids_are_read_as_written(tmp_path):
     (path := tmp_path / "table.csv").write_text("time_period,index,Norm_Ret_F6M,X1_1\n1,0700,1,\n1,NA,,2\n")
-    table = read(read_frame(path, TableSettings(), DataSettings()))
+    table = read(path)
     assert table.periods[0].ids.tolist() == ["0700", "NA"]
 
 

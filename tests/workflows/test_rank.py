@@ -10,14 +10,16 @@ from scipy.stats import spearmanr
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
-from stiefel_torch import StiefelError
+from stiefel_torch import StiefelError, load_run
 from stiefel_torch.cli.main import app
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.validation.tables.backtest import run_task
-from stiefel_torch.workflows import rank
+from stiefel_torch.validation.tables.results import BETAS, LOADINGS, SCORES
+from stiefel_torch.validation.tables.study import Study, run_refit
+from stiefel_torch.workflows import rank, rank_predict
+from stiefel_torch.workflows.parallel import POOL_FROM_SECONDS
 from stiefel_torch.workflows.runs.folder import SavedRun
-from tests.ranking_tables import TARGET, long_table, small_table
+from tests.ranking_tables import TARGET, fair_game, long_table, small_table
 
 METHODS = '--set=methods=["stiefel","ridge"]'
 
@@ -58,12 +60,12 @@ def test_the_printed_score_is_that_of_the_written_predictions(finished):
 
 def test_the_run_holds_its_factors_and_events_but_no_test_label(finished):
     run = finished[0] / "run"
-    loadings, betas = (pd.read_csv(run / name, index_col=0) for name in (rank.LOADINGS, rank.BETAS))
+    loadings, betas = (pd.read_csv(run / name, index_col=0) for name in (LOADINGS, BETAS))
     np.testing.assert_allclose(loadings.T @ loadings, np.eye(10), atol=1e-12)
     assert (loadings.index[0], betas.index[0], betas.index[-1]) == ("X1_1", "1996_2", "2002_2")
     assert pd.read_parquet(run / rank.HISTORY).query("Train == 0")[TARGET].isna().all()
     events = EventAccumulator(str(run / "tensorboard/ridge")).Reload().Scalars("period/spearman")
-    expected = pd.read_csv(run / rank.SCORES).query("method == 'ridge'")["spearman"].dropna()
+    expected = pd.read_csv(run / SCORES).query("method == 'ridge'")["spearman"].dropna()
     assert [event.value for event in events] == pytest.approx(expected.tolist())
 
 
@@ -81,10 +83,37 @@ def test_predict_uses_no_saved_period_after_the_one_it_ranks(finished, tmp_path)
     folder, frame, _ = finished
     frame.query("time_period == '2002_1'").to_csv(tmp_path / "old.csv", index=False)
     written = pd.read_csv(folder / "run/predictions/stiefel.csv").query("time_period == '2002_1'")
-    found = ranking(folder / "run", "--data", tmp_path / "old.csv")
+    found = ranking(folder / "run", "--data", tmp_path / "old.csv", METHODS)
     assert found[written["index"]].rank().tolist() == written["Rank_F6M"].tolist()
     guided = ranking(folder / "run", "--data", tmp_path / "old.csv", "--set=protocol=same_period")
     assert set(guided.index) == set(written["index"])
+
+
+def test_the_run_saves_the_scores_behind_its_ranks(finished):
+    saved = load_run(finished[0] / "run").predictions["ridge"]
+    assert (saved.groupby("time_period")["score"].rank(ascending=False) == saved["Rank_F6M"]).all()
+
+
+def test_predict_takes_the_leader_and_a_live_period_and_counts_its_stocks(tmp_path):
+    frame = fair_game(16)
+    frame[TARGET] += 3 * frame["X1_1"].abs()  # which a forest can see, and a ridge cannot
+    frame[:900].to_parquet(tmp_path / "past.parquet")
+    live = pd.concat([frame[720:900], frame[900:950].assign(time_period="X")]).drop(columns=TARGET)
+    live.to_parquet(tmp_path / "live.parquet")
+    settings = '--set=methods=["ridge","forest"]', "--set=windows.gap=0", "--set=trees.count=10"
+    stiefel("rank", "--data", tmp_path / "past.parquet", "--out", tmp_path / "run", *settings)
+    found, notes = rank_predict.predict(SavedRun.open(tmp_path / "run"), tmp_path / "live.parquet")
+    assert list(found.columns) == ["stock", "score", "rank", "as_of"]
+    assert set(found["as_of"]) == {"X"}
+    assert "by forest, which led the backtest" in notes[0]
+    assert "Ranked 50 of the file's 60 stocks" in notes[1]
+
+
+def test_only_work_for_a_gpu_is_kept_to_one_process(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    configs = [RankConfig.parse({"methods": [name], "device": "cuda"}) for name in ("forest", "cnn_lstm")]
+    forest, lstm = (Study.of(rank.load_table(config), config).seconds_to_share(200) for config in configs)
+    assert lstm == 0 < POOL_FROM_SECONDS < forest
 
 
 def test_predict_names_a_missing_feature(finished, tmp_path):
@@ -93,7 +122,7 @@ def test_predict_names_a_missing_feature(finished, tmp_path):
         ranking(finished[0] / "run", "--data", tmp_path / "new.csv")
 
 
-def test_an_interrupted_backtest_resumes_with_only_the_missing_tasks(finished, tmp_path, monkeypatch):
+def test_an_interrupted_backtest_resumes_with_only_the_missing_or_damaged_refits(finished, tmp_path, monkeypatch):
     folder, ran = finished[0], []
     config = load(RankConfig, None, folder / "table.csv", [METHODS.removeprefix("--set=")])
 
@@ -101,13 +130,14 @@ def test_an_interrupted_backtest_resumes_with_only_the_missing_tasks(finished, t
         if done == 4:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(rank, "uses_gpu", lambda study: True)  # keeps the tasks in this process
     with pytest.raises(KeyboardInterrupt):
         rank.run(config, tmp_path, None, interrupt)
-    monkeypatch.setattr(rank, "run_task", lambda study, task: ran.append(task) or run_task(study, task))
+    damaged = tmp_path / "tasks/ridge/0011.safetensors"
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    monkeypatch.setattr(rank, "run_refit", lambda study, refit: ran.append(refit) or run_refit(study, refit))
     rank.run(config, tmp_path, None, lambda *_: None)
-    assert ran == [("ridge", 12), ("ridge", 13)]
-    for name in ("predictions/stiefel.csv", "predictions/ridge.csv", rank.LOADINGS):
+    assert ran == [("ridge", 0), ("stiefel", 2), ("ridge", 2)]
+    for name in ("predictions/stiefel.csv", "predictions/ridge.csv", LOADINGS):
         assert (tmp_path / name).read_bytes() == (folder / "run" / name).read_bytes()
 
 
@@ -118,7 +148,7 @@ def test_a_cluster_gives_the_same_predictions(finished, tmp_path):
         stiefel(
             "rank", "--data", folder / "table.csv", "--out", tmp_path, METHODS, "--scheduler", cluster.scheduler_address
         )
-    for name in ("predictions/stiefel.csv", "predictions/ridge.csv", rank.BETAS):
+    for name in ("predictions/stiefel.csv", "predictions/ridge.csv", BETAS):
         assert (tmp_path / name).read_bytes() == (folder / "run" / name).read_bytes()
 
 
@@ -126,8 +156,8 @@ def test_compare_says_when_runs_are_not_alike(finished, tmp_path):
     folder = finished[0]
     for name, setting in (("same", "factors=2"), ("other", "protocol=same_period")):
         stiefel("rank", "--data", folder / "table.csv", "--out", tmp_path / name, METHODS, f"--set={setting}")
-    assert "has the same data, protocol and scored rows" in stiefel("compare", folder / "run", tmp_path / "same")
-    assert "they differ in their protocol." in stiefel("compare", folder / "run", tmp_path / "other")
+    assert "Paired difference on later dates" in stiefel("compare", folder / "run", tmp_path / "same")
+    assert "are not like for like" in stiefel("compare", folder / "run", tmp_path / "other")
 
 
 def test_a_long_table_runs_from_a_config_and_its_text_stays_text(tmp_path):
@@ -153,8 +183,9 @@ def test_with_no_data_the_table_is_simulated(tmp_path):
 
 
 def test_a_missing_extra_stops_the_run_before_it_starts(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "xgboost", None)
-    with pytest.raises(StiefelError, match=r"'boosted' needs .*xgboost.*pip install '.\[boosting\]'"):
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    monkeypatch.delitem(sys.modules, "stiefel_torch.methods.tables.ieee.boosted", raising=False)
+    with pytest.raises(StiefelError, match=r"'boosted' needs catboost.*pip install '.\[boosting\]'"):
         stiefel("rank", "rank_all", "--out", tmp_path / "run")
     assert not (tmp_path / "run").exists()
 

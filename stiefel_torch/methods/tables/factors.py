@@ -1,6 +1,5 @@
 """A on the Stiefel manifold, shared by all the periods, with a beta for each."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,9 @@ from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.engine.objective import Objective
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.features import ranked
-from stiefel_torch.inputs.memory import remembered
-from stiefel_torch.methods.tables.moments import Moments, rank_moments
-from stiefel_torch.methods.tables.problem import Sample
+from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.methods.tables.base import MOST_PERIODS, Sample, Samples
+from stiefel_torch.methods.tables.gram import NormalEquations, centred, rank_equations, total
 
 
 class PeriodFactors(NamedTuple):
@@ -38,35 +37,50 @@ class PeriodFactors(NamedTuple):
         return (self.beta - self.forecast[:, None]) * np.sqrt(self.share)
 
 
-def learn_factors(history: Sequence[Sample], config: RankConfig) -> PeriodFactors:
-    """Maximise Σ_t share_t · cos(X_t A β_t, y_t), for ranked features X and centred ranks y.
+def learn_loadings(history: Samples, config: RankConfig) -> np.ndarray:
+    """The orthonormal A that maximises Σ_t share_t · cos(X_t A β_t, y_t), for ranked features X and ranked returns y.
 
     The cosine's |X w|² is taken as wᵀ(XᵀX + shrinkage · rows · I)w, so a period's best w in any span is its ridge
-    solution there. Training starts from the leading directions of the periods' own ridge solutions.
+    solution there. Training starts from the leading directions of the periods' own ridge solutions. In a long table,
+    blocks of consecutive periods share a beta, so that memory does not grow as periods · features².
     """
-    parts = [_period(sample, config.stiefel.shrinkage) for sample in history]
+    blocks = np.array_split(np.array(history, object), min(len(history), MOST_PERIODS))
+    shrinkage = config.stiefel.shrinkage
+    parts = [
+        _one_period(block[0], shrinkage) if len(block) == 1 else _per_row(total(map(rank_equations, block)), shrinkage)
+        for block in blocks
+    ]
     gram, cross, alone = (torch.stack(each)[None] for each in zip(*parts, strict=True))
-    share = np.array([len(sample.rows) for sample in history], float)
-    share /= share.sum()
+    rows = np.array([sum(len(sample.rows) for sample in block) for block in blocks])
     _, periods, features = cross.shape
     factors = min(config.factors, periods, features)
+    if not cross.any():  # as when no feature has a value yet
+        return np.eye(features, factors, dtype=np.float32)
 
     if config.training.init == "random":
         model = FactorModel.random(features, factors, periods, config.seed)
     else:
         model = FactorModel.nearest(alone, factors)
     device = choose_device(config.device, gram.numel())
-    scale = torch.tensor(share, dtype=torch.float32, device=device)[None]
-    loss = Objective(MeanCosine(GramDesign(gram.to(device), cross.to(device)), scale))
-    if train_factors(model.to(device), loss, [config.training])[0].reason == "not finite":
+    share = torch.tensor(rows / rows.sum(), dtype=torch.float32, device=device)[None]
+    loss = Objective(MeanCosine(GramDesign(gram.to(device), cross.to(device)), share))
+    if train_factors(model.to(device), loss, [config.training], seed=config.seed)[0].reason == "not finite":
         raise StiefelError(f"the loss is not a number; lower training.learning_rate ({config.training.learning_rate})")
+    return model.A.detach()[0].cpu().numpy()
 
-    # A cosine leaves each beta's length open. Least squares within A's span settles it.
-    a = model.A.detach()[0].cpu()
-    within = (a.T @ (gram[0] @ a)).double()
-    beta = torch.linalg.solve(within, (cross[0] @ a).double())
-    canonical = canonical_form(beta @ a.double().T, factors)
-    forecast = a.numpy() @ forecast_beta(beta.numpy().T, share, np.tensordot(share, within.numpy(), 1))
+
+def factors_within(a: np.ndarray, history: Samples, shrinkage: float) -> PeriodFactors:
+    """Each period's ridge solution within the span of `a`, since a cosine leaves a beta's length open."""
+    share = np.array([len(sample.rows) for sample in history], float)
+    share /= share.sum()
+    covariances, crosses = [], []
+    for sample in history:
+        exposures = centred((ranked(sample.stocks) @ a)[sample.rows])
+        covariances.append(exposures.T @ exposures / len(exposures) + shrinkage * np.eye(a.shape[1]))
+        crosses.append(sample.ranks @ exposures / len(exposures))
+    beta = np.linalg.solve(covariances, np.array(crosses)[..., None])[..., 0]
+    canonical = canonical_form(torch.from_numpy(beta @ a.T), a.shape[1])
+    forecast = a @ forecast_beta(beta.T, share, np.tensordot(share, covariances, 1))
     return PeriodFactors(canonical.a.numpy(), canonical.beta.numpy(), share, forecast @ canonical.a.numpy())
 
 
@@ -82,10 +96,13 @@ def forecast_beta(beta: np.ndarray, share: np.ndarray, covariance: np.ndarray) -
     return np.linalg.solve(root, axes @ (white @ share @ axes * sizes / (sizes[0] or 1.0)))
 
 
-@remembered
-def _period(sample: Sample, shrinkage: float) -> tuple[torch.Tensor, ...]:
-    """Per row: XᵀX + shrinkage · I, and Xᵀy; then the ridge solution."""
-    moments = rank_moments(sample, ranked)
-    each = Moments(moments.gram / moments.rows, moments.cross / moments.rows, 1)
+def _per_row(equations: NormalEquations, shrinkage: float) -> tuple[torch.Tensor, ...]:
+    """XᵀX + shrinkage · I and Xᵀy, for one row; then the ridge solution."""
+    each = NormalEquations(equations.gram / equations.rows, equations.cross / equations.rows, 1)
     parts = each.gram + shrinkage * np.eye(len(each.gram)), each.cross, each.ridge(shrinkage)
     return tuple(torch.from_numpy(part).float() for part in parts)
+
+
+@remembered_lately
+def _one_period(sample: Sample, shrinkage: float) -> tuple[torch.Tensor, ...]:
+    return _per_row(rank_equations(sample), shrinkage)

@@ -3,25 +3,40 @@
 from typing import Self
 
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor
+from sklearn import config_context
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.tree import DecisionTreeRegressor
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.inputs.features import averages_and_percentiles
-from stiefel_torch.methods.tables.problem import Prediction, Problem
 from stiefel_torch.methods.tables.regressor import Regressor
 
 
-class _Forest(RandomForestRegressor):
+class SmallSampleForest(RegressorMixin, BaseEstimator):
+    """A random forest (Breiman, 2001) of shallow trees on small samples, since returns are mostly noise.
+
+    scikit-learn's own forest passes all the rows to each tree, with weights, which takes longer than growing the tree.
+    """
+
+    def __init__(self, trees: int, rows: int, seed: int) -> None:
+        self.trees, self.rows, self.seed = trees, rows, seed
+
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        """Each tree draws a fifth of the rows, but 200 or all of them where that is too few."""
-        self.max_samples = max(len(X) // 5, min(len(X), 200))
-        return super().fit(X, y)
+        random, self.trees_ = np.random.RandomState(self.seed), []
+        with config_context(skip_parameter_validation=True):
+            for drawn in random.randint(len(X), size=(self.trees, min(self.rows, len(X)))):
+                tree = DecisionTreeRegressor(max_depth=5, min_samples_leaf=5, max_features="sqrt", random_state=random)
+                self.trees_.append(tree.fit(X[drawn].astype(np.float32), y[drawn], check_input=False).tree_)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        X = X.astype(np.float32)
+        return np.mean([tree.predict(X).ravel() for tree in self.trees_], axis=0)
 
 
-def random_forest(trees: int, seed: int) -> RandomForestRegressor:
-    """Shallow trees on small samples: returns are mostly noise."""
-    return _Forest(trees, max_depth=5, min_samples_leaf=5, max_features="sqrt", random_state=seed)
+class Forest(Regressor):
+    takes_long_tables = False
 
-
-def predict(problem: Problem, config: RankConfig) -> Prediction:
-    return Regressor(random_forest(config.trees.count, config.seed), averages_and_percentiles)(problem, config)
+    def __init__(self, config: RankConfig) -> None:
+        forest = SmallSampleForest(config.trees.count, config.trees.rows, config.seed)
+        super().__init__(config, forest, averages_and_percentiles)

@@ -5,26 +5,27 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from stiefel_torch.methods.tables.base import Sample
 from stiefel_torch.methods.tables.factors import PeriodFactors
 
+# The widths, and the terms' starting sizes below, were chosen on the NYSE half-year table.
 _WIDTHS = (0.4, 1.2)  # of the similarity kernels, in units of a stock's mean squared length
-_ROUNDS = 8
+_ROUNDS = 8  # of MacKay's iteration
 _TRUST = 0.25  # each variance's starting value counts as this many observations
 _BLOCK = 2000  # guide rows in one solve, whose cost is cubic
 
 
 def guided_scores(
-    factors: PeriodFactors, inputs: np.ndarray, rows: np.ndarray, ranks: np.ndarray, remainder: str
+    factors: PeriodFactors, inputs: np.ndarray, expected: np.ndarray, guide_rows: Sample, remainder: str
 ) -> np.ndarray:
-    """The posterior mean of every stock's rank, given the centred `ranks` of `rows` of `inputs` (stocks, features).
+    """The posterior mean of every stock's rank, given the guide rows among `inputs` (stocks, features).
 
-    rank = x·A·beta + remainder(x) + noise. Past betas give beta a Gaussian prior. The remainder is a Gaussian process:
-    a linear term in all the features, and under `similarity` also exp(-|x - x'|² / width), which lets stocks that
-    resemble each other, as those of one industry do, share a surprise.
+    rank = expected + x·A·surprise + remainder(x) + noise. Past betas give the surprise in beta a Gaussian prior. The
+    remainder is a Gaussian process (Rasmussen and Williams, 2006): a linear term in all the features, and under
+    `similarity` also exp(-|x - x'|² / width), by which stocks that resemble each other share a surprise.
     """
-    inputs = inputs.astype(np.float64)
+    inputs, rows, ranks = inputs.astype(np.float64), guide_rows.rows, guide_rows.ranks
     exposures = inputs @ factors.a
-    expected = exposures @ factors.forecast
     scaled = inputs / (math.sqrt((inputs**2).sum(1).mean()) or 1.0)
     blocks, correction = math.ceil(len(rows) / _BLOCK), np.zeros(len(inputs))
     for block in (slice(first, None, blocks) for first in range(blocks)):

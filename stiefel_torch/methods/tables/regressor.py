@@ -1,29 +1,35 @@
-"""Any scikit-learn regressor as a method."""
+"""Any scikit-learn regressor as a ranking method."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from stiefel_torch.config.ranking import RankConfig
+from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import Features, ranked
-from stiefel_torch.methods.tables.problem import Prediction, Problem, stacked
+from stiefel_torch.methods.tables.base import RankingMethod, TrainingData, stacked
 
 
-@dataclass(frozen=True)
-class Regressor:
+class Regressor(RankingMethod):
     """Fits a fresh clone of `estimator` to the centred ranks of the history and of any guide rows.
 
     A `random_state` that was left unset takes the run's seed.
     """
 
-    estimator: Any
-    features: Features = ranked
+    fits_on_guide_rows = True
+    takes_long_tables = True
 
-    def __call__(self, problem: Problem, config: RankConfig) -> Prediction:
-        samples, model = problem.labelled, clone(self.estimator)
-        unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
-        model.set_params(**dict.fromkeys(unset, config.seed))
-        model.fit(stacked(samples, self.features), np.concatenate([sample.ranks for sample in samples]))
-        return Prediction(np.ravel(model.predict(self.features(problem.stocks).copy())))
+    def __init__(self, config: RankConfig, estimator: Any, features: Features = ranked) -> None:
+        super().__init__(config)
+        self.estimator, self.features = estimator, features
+
+    def fit(self, data: TrainingData) -> Self:
+        self.model = clone(self.estimator)
+        unset = [key for key, each in self.model.get_params().items() if key.endswith("random_state") and each is None]
+        self.model.set_params(**dict.fromkeys(unset, self.config.seed))
+        self.model.fit(stacked(data.labelled, self.features), np.concatenate([each.ranks for each in data.labelled]))
+        return self
+
+    def predict(self, data: Stocks) -> np.ndarray:
+        return np.ravel(self.model.predict(self.features(data).copy()))

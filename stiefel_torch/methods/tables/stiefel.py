@@ -1,24 +1,70 @@
-"""Ours: factors on the Stiefel manifold that all periods share, with a beta for each period."""
+"""Ours: features go through A, on the Stiefel manifold, to a few factors, and a head turns those into a score."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import ClassVar, Self
 
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import ranked
-from stiefel_torch.methods.tables.factors import PeriodFactors, learn_factors
+from stiefel_torch.methods.tables.base import RankingMethod, Sample, TrainingData
+from stiefel_torch.methods.tables.factors import PeriodFactors, factors_within, learn_loadings
 from stiefel_torch.methods.tables.guidance import guided_scores
-from stiefel_torch.methods.tables.problem import Prediction, Problem, Sample
+from stiefel_torch.methods.tables.ridge import cross_validated_ridge
 
 
-def predict(problem: Problem, config: RankConfig) -> Prediction:
-    factors = learn_factors(problem.history, config)
-    weights = {"A": factors.a, "beta": factors.beta, "forecast": factors.forecast}
-    source = "past betas" if problem.guide is None else "guide rows"
-    return Prediction(scores(factors, problem.stocks, problem.guide, config), f"beta from {source}", weights)
+@dataclass(frozen=True)
+class LinearHead:
+    """X·A·beta for the forecast beta. Without guide rows, a pooled ridge adds what the factors leave out."""
+
+    name: ClassVar[str] = "linear"
+    factors: PeriodFactors
+    ridge: np.ndarray
+    ridge_share: float
+
+    @classmethod
+    def fit(cls, data: TrainingData, config: RankConfig) -> "LinearHead":
+        factors = factors_within(learn_loadings(data.history, config), data.history, config.stiefel.shrinkage)
+        return cls(factors, cross_validated_ridge(data)[0], config.stiefel.ridge_share)
+
+    def expected(self, stocks: Stocks) -> np.ndarray:
+        """The ranks that guide rows then correct."""
+        return ranked(stocks) @ (self.factors.a @ self.factors.forecast)
+
+    def forecast(self, stocks: Stocks) -> np.ndarray:
+        own, pooled = self.expected(stocks), ranked(stocks) @ self.ridge
+        return (1 - self.ridge_share) * own + self.ridge_share * pooled * own.std() / (pooled.std() or 1.0)
 
 
-def scores(factors: PeriodFactors, stocks: Stocks, guide: Sample | None, config: RankConfig) -> np.ndarray:
-    """X·A·beta for the forecast beta, or the posterior mean given the guide rows."""
+class Stiefel(RankingMethod):
+    """Learns from the history alone. Guide rows then update the period's beta, and the remainder."""
+
+    fits_on_guide_rows = takes_long_tables = uses_device = True
+    seconds = 0.05
+
+    def __init__(self, config: RankConfig) -> None:
+        super().__init__(config)
+        self._learnt = lru_cache(1)(self._learn)  # guide rows change sooner than the history
+
+    def fit(self, data: TrainingData) -> Self:
+        self.head, self.guide = self._learnt(replace(data, guide=None)), data.guide
+        self.choice = "beta from " + ("past betas" if data.guide is None else "guide rows")
+        return self
+
+    def predict(self, data: Stocks) -> np.ndarray:
+        return scores(self.head, data, self.guide, self.config)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"A": self.head.factors.a, "beta": self.head.factors.beta}
+
+    def _learn(self, data: TrainingData) -> LinearHead:
+        return LinearHead.fit(data, self.config)
+
+
+def scores(head: LinearHead, stocks: Stocks, guide: Sample | None, config: RankConfig) -> np.ndarray:
+    """The head's forecast, or the posterior mean given the guide rows."""
     if guide is None:
-        return ranked(stocks) @ (factors.a @ factors.forecast)
-    return guided_scores(factors, ranked(stocks), guide.rows, guide.ranks, config.stiefel.remainder)
+        return head.forecast(stocks)
+    return guided_scores(head.factors, ranked(stocks), head.expected(stocks), guide, config.stiefel.remainder)

@@ -1,8 +1,7 @@
-"""From a backtest's predictions to its scores, its leaderboard and its account of what was held out."""
+"""From a backtest's forecasts to its Result."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from hashlib import sha256
 from typing import Any
 
@@ -11,153 +10,175 @@ import pandas as pd
 
 from stiefel_torch.config.ranking import TableSettings
 from stiefel_torch.data.tables.table import RANK, Period
-from stiefel_torch.methods.tables.problem import MIN_ROWS
-from stiefel_torch.methods.tables.registry import FITS_ON_GUIDE_ROWS
-from stiefel_torch.validation.ranking_metrics import Scorer, final_scores
-from stiefel_torch.validation.significance import Estimate, estimate
-from stiefel_torch.validation.tables.backtest import Outcome, Study, Task
-from stiefel_torch.validation.tables.protocol import (
-    GUIDE_SHARE,
-    Roles,
-    gap_of,
-    history,
-    predicted_positions,
-    ranks_among,
-    roles,
-)
+from stiefel_torch.methods.tables.metrics import TrueRanking, final_scores
+from stiefel_torch.validation.metrics import PeriodScores
+from stiefel_torch.validation.result import NOT_TESTED, Evidence, Result
+from stiefel_torch.validation.sheet import ScoreSheet
+from stiefel_torch.validation.significance import Estimate
+from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split
+from stiefel_torch.validation.tables import leaks
+from stiefel_torch.validation.tables.books import SCORE, TRADED, books_of_table, units_of
+from stiefel_torch.validation.tables.labels import Roles, ranks_among, roles, training_data
+from stiefel_torch.validation.tables.study import Forecasts, Refit, Study
+from stiefel_torch.validation.tables.wording import data_lines, held_out_lines
+from stiefel_torch.validation.treatments import AS_READ
+from stiefel_torch.validation.verdict import answers, verdict
 
+METRICS = ("spearman", "ndcg")
+PROTOCOLS = {"strict": LATER_DATES, "same_period": OTHER_STOCKS}
+SCORES, LOADINGS, BETAS = "scores.csv", "loadings.csv", "betas.csv"
 _TEMPLATE = TableSettings()
 
-
-@dataclass(frozen=True)
-class Backtest:
-    """`scores` has a row for each method and predicted period, and `predictions` has each method's ranks.
-
-    `summary` is plain JSON: the leaderboard with its intervals, and sentences that say what was held out.
-    """
-
-    scores: pd.DataFrame
-    predictions: dict[str, pd.DataFrame]
-    summary: dict[str, Any]
-
-    @property
-    def leaderboard(self) -> pd.DataFrame:
-        """The best mean Spearman first. `behind` is the paired gap to the first, and `_error` a standard error."""
-        rows: dict[str, dict[str, float | None]] = {}
-        for entry in self.summary["leaderboard"]:
-            row = rows[entry["method"]] = {}
-            for name in ("spearman", "ndcg", "behind"):
-                row[name], row[f"{name}_error"] = entry[name]["mean"], entry[name]["error"]
-            row.update(final_score=entry["final_score"], seconds=entry["seconds"])
-        return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("method")
-
-    def __repr__(self) -> str:
-        return "\n".join([self.leaderboard.round(4).to_string(), *self.summary["held_out"]])
+Predicted = Mapping[Period, Roles]
+Scores = Mapping[Period, np.ndarray]  # one method's, for each row of each period
 
 
-def collect(study: Study, outcomes: Mapping[Task, Outcome]) -> Backtest:
-    """Score every task of `study`."""
+def result_of(study: Study, forecasts: Mapping[Refit, Forecasts], source: str) -> Result:
+    """Score every refit of `study`. The answers are about the method with the best mean Spearman."""
     table, config = study.table, study.config
-    cast = {position: roles(table, position, config) for position in predicted_positions(table, config)}
-    rows, predictions = [], {}
-    for method in study.methods:
-        parts = []
-        for position, (guide, scored, written) in cast.items():
-            period, (prediction, seconds) = table.periods[position], outcomes[Task(method, position)]
-            ranks = ranks_among(period, prediction.scores, written, config.seed)
-            parts.append(pd.DataFrame({_TEMPLATE.period: period.name, _TEMPLATE.id: period.ids[written], RANK: ranks}))
-            row = {"method": method, "period": period.name, "spearman": np.nan, "ndcg": np.nan, "scored_rows": 0}
-            if scored is not None:
-                ranks = ranks_among(period, prediction.scores, scored.rows, config.seed)
-                scorer = Scorer(scored.returns) if config.table.is_challenge else scored.scorer  # normalised
-                row.update(spearman=scorer.spearman(ranks), ndcg=scorer.ndcg(ranks), scored_rows=len(ranks))
-            guides = 0 if guide is None else len(guide.rows)
-            rows.append({**row, "guide_rows": guides, "choice": prediction.choice, "seconds": seconds})
-        predictions[method] = pd.concat(parts, ignore_index=True)
-    scores = pd.DataFrame(rows)
-    leaderboard = _leaderboard(study, scores)
-    summary: dict[str, Any] = {
+    periods = table.periods[study.splits[0].score_periods.start :]
+    predicted = {period: roles(period, table.has_split, config) for period in periods}
+    scores, by_period = {}, []
+    for name in study.makers:
+        own = [forecasts[Refit(name, split)] for split in range(len(study.splits))]
+        edges = np.cumsum([len(period.ids) for period in periods])[:-1]
+        scores[name] = dict(zip(periods, np.split(np.concatenate([each.scores for each in own]), edges), strict=True))
+        choices, seconds = [text for each in own for text in each.choices], np.concatenate([e.seconds for e in own])
+        by_period.append(_scored(study, name, predicted, scores[name]).assign(choice=choices, seconds=seconds))
+    tables = {SCORES: pd.concat(by_period, ignore_index=True)}
+
+    held_out = held_out_lines(study, predicted)
+    horizon = max((config.windows.gap or 0) + 1, round(study.span or 1))
+    protocol = Protocol(PROTOCOLS[config.protocol], " ".join(held_out), study.splits)
+    result = judged(tables[SCORES], protocol, horizon)
+    scored_rows = [
+        (period.stocks.number - 1, each.scored.rows.tolist()) for period, each in predicted.items() if each.scored
+    ]
+    result.details |= {
         "protocol": config.protocol,
-        "leaderboard": leaderboard,
-        "held_out": _held_out(study, cast),
+        "data": {"lines": data_lines(table, source), "features": list(table.features)},
+        "leaderboard": _leaderboard(study, result.protocols[protocol.name], tables[SCORES]),
+        "held_out": held_out,
+        "scored_rows_hash": sha256(repr(scored_rows).encode()).hexdigest(),
     }
-    scored_rows = [(position, each.scored.rows.tolist()) for position, each in cast.items() if each.scored is not None]
-    summary |= {"verdict": _verdict(leaderboard), "scored_rows_hash": sha256(repr(scored_rows).encode()).hexdigest()}
-    return Backtest(scores, predictions, summary)
+    result.predictions = _predictions(predicted, scores, config.seed)
+    tables |= {f"predictions/{name}.csv": each.drop(columns="score") for name, each in result.predictions.items()}
+    if (last := forecasts.get(Refit("stiefel", len(study.splits) - 1))) is not None and last.arrays:
+        tables |= _factor_tables(study, last.arrays)
+    result.tables = tables
+    if config.protocol == "strict" and len(result.scores):
+        result = _with_books(result, study, _traded(predicted, scores))
+    return _with_caveats(result, study, predicted)
 
 
-def factor_tables(study: Study, outcomes: Mapping[Task, Outcome]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The loadings (features, factors) and betas (periods, factors) of `stiefel`'s fit for the last period."""
-    last = len(study.table.periods) - 1
-    weights = outcomes[Task("stiefel", last)].prediction.weights
-    assert weights is not None
-    names = [f"factor {number + 1}" for number in range(len(weights["beta"]))]
-    periods = pd.Index([sample.stocks.period for sample in history(study.table, last, study.config)], name="period")
-    loadings = pd.DataFrame(weights["A"], pd.Index(study.table.features, name="feature"), names)
-    return loadings, pd.DataFrame(weights["beta"].T, periods, names)
-
-
-def _leaderboard(study: Study, scores: pd.DataFrame) -> list[dict[str, Any]]:
-    span = gap_of(study.config) + 1
-    by_method = dict(list(scores.groupby("method", sort=False)))
-    order = sorted(by_method, key=lambda method: -np.nan_to_num(by_method[method]["spearman"].mean()))
-    first, scored = by_method[order[0]]["spearman"].to_numpy(), scores.dropna(subset="spearman")
-    final = final_scores(scored) if len(scored) else None
-    entries = []
-    for method in order:
-        own = by_method[method]
-        entries.append(
-            {
-                "method": method,
-                "spearman": asdict(estimate(own["spearman"], span)),
-                "ndcg": asdict(estimate(own["ndcg"], span)),
-                "behind": asdict(estimate(first - own["spearman"], span) if method != order[0] else Estimate()),
-                "final_score": None if final is None else float(final[method]),
-                "guide_rows": "fits" if method in FITS_ON_GUIDE_ROWS or method in study.own else "selects",
-                "seconds": float(own["seconds"].sum()),
-            }
-        )
-    return entries
-
-
-def _verdict(leaderboard: list[dict[str, Any]]) -> list[str]:
-    first, *others = leaderboard
-    if first["spearman"]["p"] is None:
-        return ["Too few periods were scored to tell any method from zero or from another."]
-    rivals = [] if Estimate(**first["spearman"]).distinguishable else ["zero"]
-    rivals += [entry["method"] for entry in others if not Estimate(**entry["behind"]).distinguishable]
-    if rivals:
-        return [f"{first['method']} has the best mean Spearman, but is not distinguishable from {', '.join(rivals)}."]
-    return [f"{first['method']} has the best mean Spearman, distinguishable from zero and from any other method here."]
-
-
-def _held_out(study: Study, cast: Mapping[int, Roles]) -> list[str]:
-    periods, windows = study.table.periods, study.config.windows
-    window = "all earlier periods" if windows.length is None else f"up to {windows.length} earlier periods"
-    gap = f", after a gap of {windows.gap}" if windows.gap else ""
-    lines = [f"Predicted {periods[min(cast)].name} to {periods[-1].name}, each from {window}{gap}."]
-    if study.config.protocol == "strict":
-        lines.append("Protocol strict: later periods are held out. No label of the predicted period is used.")
-    else:
-        lines.append(
-            "Protocol same_period: THIS IS NOT A FORECAST. Only other stocks are held out: the predicted period's own "
-            "labelled rows guide the methods."
-        )
-        if unguided := [periods[position].name for position, each in cast.items() if each.guide is None]:
-            lines.append(f"With no guide rows, and so predicted as under strict: {', '.join(unguided)}.")
-    kinds = Counter(
-        _scored_rows(periods[at], each, study.config.table.split) for at, each in cast.items() if each.scored
+def judged(by_period: pd.DataFrame, protocol: Protocol, horizon: int) -> Result:
+    """The Result of the rows of scores.csv. A `yes` allows for the leader's being the best of several."""
+    periods = pd.Index(by_period["period"].unique())
+    sheet, everything = ScoreSheet(protocol, periods, horizon=horizon), Split(range(0), range(len(periods)))
+    means = (
+        by_period.groupby("method", sort=False)["spearman"].mean().fillna(0).sort_values(ascending=False, kind="stable")
     )
-    lines += [f"Scored in {count} of the {len(cast)} periods: {kind}." for kind, count in kinds.items()]
-    if unscored := [periods[position].name for position, each in cast.items() if each.scored is None]:
-        lines.append(f"Not scored, with under {MIN_ROWS} labelled rows to score: {', '.join(unscored)}.")
-    return lines
+    for name in means.index:
+        own = by_period[by_period["method"] == name]
+        sheet.add(
+            everything, name, {(AS_READ, metric): PeriodScores(own[metric].to_numpy(float)) for metric in METRICS}
+        )
+    leader = means.index[0]
+    evidence = {protocol.name: sheet.evidence(leader)}
+    found = answers(evidence, leader, ["spearman"], NOT_TESTED, len(means))
+    sentences = [verdict(evidence[protocol.name], leader, ["spearman"], len(means))]
+    return Result("rank", leader, "spearman", evidence, sheet.table(), found, sentences, details={"horizon": horizon})
 
 
-def _scored_rows(period: Period, cast: Roles, split: str) -> str:
-    assert cast.scored is not None
-    if period.test[cast.scored.rows].all():
-        return f"the labelled {split} == 0 rows"
-    if cast.guide is None:
-        return "all the labelled rows"
-    return f"the {1 - GUIDE_SHARE:.0%} of the labelled rows that were not drawn to guide"
+def _scored(study: Study, name: str, predicted: Predicted, scores: Scores) -> pd.DataFrame:
+    rows = []
+    for period, (guide, scored, _) in predicted.items():
+        row = {"method": name, "period": period.name, "spearman": np.nan, "ndcg": np.nan, "scored_rows": 0}
+        if scored is not None:
+            ranks = ranks_among(period, scores[period], scored.rows, study.config.seed)
+            truth = TrueRanking(scored.returns) if study.config.table.is_challenge else scored.truth  # normalised
+            row.update(spearman=truth.spearman(ranks), ndcg=truth.ndcg(ranks), scored_rows=len(ranks))
+        rows.append(row | {"guide_rows": 0 if guide is None else len(guide.rows)})
+    return pd.DataFrame(rows)
+
+
+def _leaderboard(study: Study, evidence: Evidence, by_period: pd.DataFrame) -> list[dict[str, Any]]:
+    scored = by_period.dropna(subset="spearman")
+    final, seconds = final_scores(scored) if len(scored) else None, by_period.groupby("method")["seconds"].sum()
+    return [
+        {
+            "method": name,
+            **{metric: asdict(own[metric]) for metric in METRICS},
+            "behind": asdict(own.get("spearman_edge", Estimate())),
+            "final_score": None if final is None else float(final[name]),
+            "guide_rows": "fits" if study.method(name).fits_on_guide_rows else "selects",
+            "seconds": float(seconds[name]),
+        }
+        for name, own in evidence.scores.items()
+    ]
+
+
+def _keys(chosen: Mapping[Period, np.ndarray], names: Sequence[str]) -> pd.DataFrame:
+    """The period and id of the rows that are `chosen` by a mask."""
+    ids = [period.ids[rows] for period, rows in chosen.items()]
+    periods = pd.Series([period.name for period in chosen]).repeat(list(map(len, ids))).reset_index(drop=True)
+    return pd.DataFrame(dict(zip(names, (periods, np.concatenate(ids)), strict=True)))
+
+
+def _predictions(predicted: Predicted, scores: Mapping[str, Scores], seed: int) -> dict[str, pd.DataFrame]:
+    """The challenge's template, with the scores beside the ranks."""
+    written = {period: each.written for period, each in predicted.items()}
+    keys, found = _keys(written, (_TEMPLATE.period, _TEMPLATE.id)), {}
+    for name, own in scores.items():
+        ranks = np.concatenate([ranks_among(period, own[period], rows, seed) for period, rows in written.items()])
+        values = np.concatenate([own[period][rows] for period, rows in written.items()])
+        found[name] = keys.assign(**{RANK: ranks, "score": values})
+    return found
+
+
+def _traded(predicted: Predicted, scores: Mapping[str, Scores]) -> pd.DataFrame:
+    """The scored periods' rows. Those with no label are held too, since nobody knew that they would get none."""
+    chosen = {}
+    for period, each in predicted.items():
+        if each.scored is not None:
+            chosen[period] = period.test == period.test[each.scored.rows[0]]
+    columns = {"label": {period: period.returns for period in chosen}} | {SCORE + k: own for k, own in scores.items()}
+    values = {name: np.concatenate([own[at][rows] for at, rows in chosen.items()]) for name, own in columns.items()}
+    return _keys(chosen, ("period", "stock")).assign(**values)
+
+
+def _with_books(result: Result, study: Study, traded: pd.DataFrame) -> Result:
+    span = round(study.span) if study.span else result.details["horizon"]
+    terms = {"units": units_of(study.table.periods, study.config), "linked": study.table.ids_repeat, "span": span}
+    result = replace(result, tables={**result.tables, TRADED: traded}, details=result.details | {"labels": terms})
+    books = books_of_table(result, study.config)
+    assert books is not None
+    notes = []
+    if not books.in_money and not study.config.table.is_challenge:
+        unknown = "table.units to returns or percent" if terms["units"] == "normalised" else "data.periods_per_year"
+        notes.append(f"No profit was worked out. If the target is a return, set {unknown}.")
+    paid, sentences = result.answers | {"pays": books.pays}, [*result.verdict, books.sentence]
+    return replace(result, books=books, answers=paid, verdict=sentences, notes=notes)
+
+
+def _with_caveats(result: Result, study: Study, predicted: Predicted) -> Result:
+    scored = [each.scored for each in predicted.values() if each.scored is not None]
+    best = result.details["leaderboard"][0]["spearman"]["mean"] or 0.0
+    caveats = [
+        leaks.short_gap(study.span, study.config.windows.gap or 0),
+        leaks.twins_among_guides(list(predicted.values())),
+        leaks.target_among_features(scored, study.table.features, best),
+    ]
+    for sentence in filter(None, caveats):
+        result = result.with_caveat(sentence)
+    result.details["caveats"] = list(filter(None, caveats))
+    return result
+
+
+def _factor_tables(study: Study, arrays: Mapping[str, np.ndarray]) -> dict[str, pd.DataFrame]:
+    """The loadings (features, factors) and betas (periods, factors) of `stiefel`'s last fit."""
+    history = training_data(study.table.periods[: study.splits[-1].fit_periods.stop], study.config.windows).history
+    names = [f"factor {number + 1}" for number in range(len(arrays["beta"]))]
+    periods = pd.Index([sample.stocks.period for sample in history], name="period")
+    loadings = pd.DataFrame(arrays["A"], pd.Index(study.table.features, name="feature"), names)
+    return {LOADINGS: loadings.reset_index(), BETAS: pd.DataFrame(arrays["beta"].T, periods, names).reset_index()}

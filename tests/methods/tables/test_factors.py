@@ -1,17 +1,26 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.linalg import subspace_angles
 from scipy.optimize import minimize
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, WhiteKernel
 
+from benchmarks.half_years import half_year_table
 from stiefel_torch import backtest
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import centred_ranks, ranked
+from stiefel_torch.inputs.features import ranked
 from stiefel_torch.methods.tables import guidance
-from stiefel_torch.methods.tables.factors import forecast_beta, learn_factors
-from stiefel_torch.methods.tables.moments import centred
-from stiefel_torch.methods.tables.problem import Sample
+from stiefel_torch.methods.tables.base import Sample
+from stiefel_torch.methods.tables.factors import factors_within, forecast_beta, learn_loadings
+from stiefel_torch.methods.tables.gram import centred
+from stiefel_torch.validation.tables.results import PROTOCOLS
+
+
+def learn_factors(samples, config):
+    return factors_within(learn_loadings(samples, config), samples, config.stiefel.shrinkage)
 
 
 @pytest.fixture(scope="module")
@@ -60,18 +69,37 @@ def test_the_forecast_shrinks_the_smaller_factor_in_any_basis():
     np.testing.assert_allclose(turn @ forecast_beta(np.linalg.solve(turn, beta), share, turn.T @ turn), expected)
 
 
-def test_guide_rows_give_the_posterior_mean_of_a_bayesian_regression(planted, monkeypatch):
-    monkeypatch.setattr(guidance, "_ROUNDS", 0)  # the variances stay at their starting values
-    *past, now = planted[2]
-    factors, inputs = learn_factors(past, RankConfig(factors=2)), ranked(now.stocks).astype(float)
-    rows, exposures = np.arange(30), inputs @ factors.a
-    design, ranks = np.column_stack([exposures[rows], np.ones(30)]), centred_ranks(now.returns[rows])
-    prior = np.eye(3)
-    prior[:2, :2] = 2 * factors.spread @ factors.spread.T
-    surprise = ranks - exposures[rows] @ factors.forecast
-    shift = np.linalg.solve(design.T @ design + 0.6 * np.linalg.inv(prior), surprise @ design)[:2]
-    found = guidance.guided_scores(factors, inputs, rows, ranks, "none")
-    np.testing.assert_allclose(found, exposures @ (factors.forecast + shift), atol=1e-9)
+def test_guide_rows_recover_the_periods_own_beta_and_more_of_them_do_better(planted):
+    a, betas, (*past, now) = planted
+    factors, inputs = learn_factors(past, RankConfig(factors=2)), ranked(now.stocks)
+    expected, truth = inputs @ factors.a @ factors.forecast, now.stocks.values @ a @ betas[-1]
+    truth = truth / now.returns.std()
+
+    def error(rows):
+        guide = Sample(now.stocks, np.arange(rows), now.returns[:rows])
+        return np.std((guidance.guided_scores(factors, inputs, expected, guide, "none") - truth)[150:])
+
+    assert error(150) < error(8) < np.std((expected - truth)[150:])
+    assert error(150) < 0.3 * truth.std()
+
+
+def test_a_kernels_size_is_that_of_the_likeliest_gaussian_process():
+    random = np.random.default_rng(0)
+    inputs = random.standard_normal((300, 40)) / 40**0.5
+    target = inputs @ random.normal(0, 1.5, 40) + 0.7 * random.standard_normal(300)
+    kernel = ConstantKernel() * DotProduct(0, "fixed") + WhiteKernel() + ConstantKernel(1, "fixed")
+    reference = GaussianProcessRegressor(kernel).fit(inputs, target)
+    (size,), weights = guidance._fit([inputs @ inputs.T], target)
+    assert size == pytest.approx(reference.kernel_.k1.k1.k1.constant_value, rel=0.05)
+    np.testing.assert_allclose(weights, reference.alpha_, atol=0.02)
+
+
+def test_in_a_long_table_blocks_of_periods_find_the_same_span(planted, monkeypatch):
+    a, _, samples = planted
+    monkeypatch.setattr("stiefel_torch.methods.tables.factors.MOST_PERIODS", 8)
+    found = learn_factors(samples, RankConfig(factors=2))
+    assert subspace_angles(found.a, a).max() < 0.3
+    assert found.beta.shape == (2, 16)
 
 
 @pytest.mark.parametrize("block", [2000, 60])
@@ -83,9 +111,9 @@ def test_each_remainder_finds_what_the_one_before_cannot(planted, monkeypatch, b
     inputs = random.standard_normal((20, 10))[industry] + 0.3 * random.standard_normal((400, 10))
     outside = np.linalg.svd(a)[0][:, -1]
     returns = inputs @ a[:, 0] + inputs @ outside + 1.5 * random.standard_normal(20)[industry]
-    rows, ranks = np.arange(200), centred_ranks(returns[:200])
+    guide, expected = Sample(None, np.arange(200), returns[:200]), inputs @ factors.a @ factors.forecast
     none, linear, similarity = (
-        np.corrcoef(guidance.guided_scores(factors, inputs, rows, ranks, each)[200:], returns[200:])[0, 1]
+        np.corrcoef(guidance.guided_scores(factors, inputs, expected, guide, each)[200:], returns[200:])[0, 1]
         for each in ("none", "linear", "similarity")
     )
     assert none + 0.05 < linear < similarity - 0.05
@@ -97,8 +125,10 @@ def test_shared_factors_beat_a_ridge_where_periods_do_share_them():
     assert board.loc["ridge", "behind"] > 2 * board.loc["ridge", "behind_error"]
 
 
-def test_on_the_stand_in_stiefel_is_ahead_of_ridge(real_data):
-    path = real_data / "ranking/nyse_half_years.csv.gz"
-    strict, guided = (backtest(path, ["stiefel", "ridge"], protocol=each) for each in ("strict", "same_period"))
-    assert strict.leaderboard.index[0] == "stiefel"
-    assert guided.leaderboard.loc["ridge", "behind"] > 2 * guided.leaderboard.loc["ridge", "behind_error"]
+@pytest.mark.parametrize(("protocol", "errors"), [("strict", -1), ("same_period", 2)])
+def test_on_a_market_that_chose_nothing_stiefel_keeps_up_with_ridge(real_data, protocol, errors):
+    bars = pd.read_parquet(real_data / "bars/csi300_2010_2020/bars.parquet")
+    table = half_year_table(bars.pivot(index="date", columns="stock", values="close"))
+    scores = backtest(table, ["stiefel", "ridge"], protocol=protocol).series(PROTOCOLS[protocol], "spearman")
+    lead = scores["stiefel"] - scores["ridge"]
+    assert lead.mean() > errors * lead.sem()

@@ -6,9 +6,9 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
 from stiefel_torch import backtest
-from stiefel_torch.methods.tables.registry import built_in
 from stiefel_torch.methods.tables.regressor import Regressor
-from tests.ranking_tables import METHODS, QUICK, TARGET, planted_table, problem_of, scrambled, small_table
+from stiefel_torch.validation.tables.study import built_in
+from tests.ranking_tables import METHODS, QUICK, TARGET, planted_table, posed, scrambled, small_table
 
 PREDICTED = "1999_1"  # the sixth of eight periods
 
@@ -22,13 +22,14 @@ def name(request):
 
 
 def scores(name, frame, position=5, **settings):
-    method = Regressor(ExtraTreesRegressor(5)) if name == "own" else built_in(name)
-    return method(*problem_of(frame, position, **settings)).scores
+    data, stocks, config = posed(frame, position, **settings)
+    method = Regressor(config, ExtraTreesRegressor(5)) if name == "own" else built_in([name])[name](config)
+    return method.fit(data).predict(stocks)
 
 
 def test_a_planted_signal_is_recovered(name):
     method = ExtraTreesRegressor(10) if name == "own" else name
-    settings = {**QUICK, "neural": {"epochs": 4, "seeds": 1}, "windows": {"first": "1999_1"}}
+    settings = {**QUICK, "neural": QUICK["neural"] | {"epochs": 4}, "windows": {"first": "1999_1"}}
     assert backtest(planted_table(), [method], **settings).leaderboard["spearman"].item() > 0.6
 
 
@@ -44,7 +45,7 @@ def test_hidden_labels_and_later_periods_change_nothing(name, protocol):
 
 
 def test_guide_rows_are_used(name):
-    frame, settings = planted_table(stocks=60), {"protocol": "same_period", "neural": {"epochs": 2, "seeds": 1}}
+    frame, settings = planted_table(stocks=60), {"protocol": "same_period", "neural": QUICK["neural"] | {"epochs": 2}}
     reversed_guide = frame.assign(**{TARGET: frame[TARGET].mask(frame["time_period"] == PREDICTED, -frame[TARGET])})
     if name == "stable_svr":  # one period in five can tip a feature's filters only if the signal is weak
         frame = small_table()
@@ -60,7 +61,7 @@ def test_the_smallest_table_is_enough(name, protocol, feature):
         assert np.isfinite(scores(name, pd.DataFrame(rows), position, protocol=protocol)).all()
 
 
-@pytest.mark.parametrize("name", ["stiefel", "boosted", "cnn_lstm", "linear_scenarios"], indirect=True)
+@pytest.mark.parametrize("name", ["stiefel", "boosted", "cnn_lstm", "deep_mlp", "linear_scenarios"], indirect=True)
 def test_a_result_does_not_depend_on_the_periods_predicted_before_it(name):
     whole, last = (backtest(small_table(), [name], **QUICK, windows={"first": first}) for first in ("1999_1", "1999_2"))
     pd.testing.assert_frame_equal(

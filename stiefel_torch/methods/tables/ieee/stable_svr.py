@@ -1,7 +1,7 @@
 """Section VII of the paper (Wei-Kai Liu): a linear model on the aggregates whose sign is stable."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,22 +11,30 @@ from sklearn.svm import LinearSVR
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import Features, by_month, normalised, z_scores, zero_filled
-from stiefel_torch.inputs.memory import remembered
-from stiefel_torch.methods.tables.problem import Prediction, Problem, Sample, stacked
-from stiefel_torch.validation.ranking_metrics import ranks_of
+from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.methods.tables.base import RankingMethod, Sample, TrainingData
+from stiefel_torch.methods.tables.metrics import ranks_of
 
 RECENT = 10  # periods whose correlation should have the next period's sign
 MOST_FLIPS = 1 / 3  # the paper allows 10 in 30 periods
-MOST_CORRELATION = 0.8
+MOST_CORRELATION = 0.8  # the paper's
+TOP, HUBER_TOP = 26, 24  # the numbers of features in the paper's Table VI
 
 
-def predict(problem: Problem, config: RankConfig) -> Prediction:
-    features = _from_zeros if config.stable_svr.model == "svr" else _from_medians
-    order = stable_features(problem.labelled, features, problem.gap)
-    inputs = stacked(problem.history, lambda stocks: features(stocks)[:, order])
-    kept = uncorrelated(inputs)[: config.stable_svr.top]
-    model = _model(config).fit(inputs[:, kept].astype(float), np.concatenate([s.normalised for s in problem.history]))
-    return Prediction(model.predict(features(problem.stocks)[:, order[kept]]), f"{len(kept)} features")
+class StableSvr(RankingMethod):
+    def fit(self, data: TrainingData) -> Self:
+        settings = self.config.stable_svr
+        self.features = _from_zeros if settings.model == "svr" else _from_medians
+        order = stable_features(data.labelled, self.features, data.gap)
+        periods = [self.features(sample.stocks)[:, order][sample.rows] for sample in data.history]
+        kept = uncorrelated(periods)[: settings.top or (HUBER_TOP if settings.model == "huber" else TOP)]
+        inputs = np.vstack([each[:, kept] for each in periods], dtype=float)
+        self.model = _model(self.config).fit(inputs, np.concatenate([each.normalised for each in data.history]))
+        self.chosen, self.choice = order[kept], f"{len(kept)} features"
+        return self
+
+    def predict(self, data: Stocks) -> np.ndarray:
+        return self.model.predict(self.features(data)[:, self.chosen])
 
 
 def aggregates(monthly: np.ndarray) -> np.ndarray:
@@ -41,12 +49,12 @@ def _with_aggregates(values: np.ndarray, months: int) -> np.ndarray:
     return np.hstack([values, aggregates(by_month(values, months))]) if months > 1 else values
 
 
-@remembered
+@remembered_lately
 def _from_zeros(stocks: Stocks) -> np.ndarray:
     return _with_aggregates(zero_filled(stocks), stocks.months)
 
 
-@remembered
+@remembered_lately
 def _from_medians(stocks: Stocks) -> np.ndarray:
     frame = pd.DataFrame(normalised(stocks))
     return _with_aggregates(frame.fillna(frame.median()).fillna(0).to_numpy(np.float32), stocks.months)
@@ -60,11 +68,13 @@ class _Record(NamedTuple):
     if_negative: np.ndarray
 
 
-@remembered
+@remembered_lately
 def _record(sample: Sample, features: Features) -> _Record:
-    inputs, scorer = z_scores(sample.take(features)), sample.scorer
-    ranks = ranks_of(inputs), ranks_of(-inputs)
-    quality = [(scorer.spearman(each) + scorer.ndcg(each)) / 2 * inputs.any(0) for each in ranks]
+    inputs, truth = z_scores(sample.take(features)), sample.truth
+    ranks = ranks_of(inputs)
+    quality = [
+        (truth.spearman(each) + truth.ndcg(each)) / 2 * inputs.any(0) for each in (ranks, len(ranks) + 1 - ranks)
+    ]
     return _Record(sample.normalised @ inputs, *quality)
 
 
@@ -86,10 +96,15 @@ def stable_features(samples: Sequence[Sample], features: Features, gap: int) -> 
     return order[passed[order]] if passed.any() else order[:1]
 
 
-def uncorrelated(inputs: np.ndarray) -> np.ndarray:
-    """The positions of the columns whose correlation with every earlier column is below 0.8 in size."""
-    scaled = z_scores(inputs)
-    return np.flatnonzero(~np.tril(np.abs(scaled.T @ scaled) >= MOST_CORRELATION * len(scaled), -1).any(1))
+def uncorrelated(periods: Sequence[np.ndarray]) -> np.ndarray:
+    """The positions of the columns whose mean correlation over the `periods` with each earlier one is within ±0.8."""
+    total = np.zeros((periods[0].shape[1],) * 2)
+    for inputs in periods:
+        scaled = inputs - inputs.mean(0)
+        gram = scaled.T @ scaled
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-12))
+        total += gram / np.outer(lengths, lengths)
+    return np.flatnonzero(~np.tril(np.abs(total) >= MOST_CORRELATION * len(periods), -1).any(1))
 
 
 def _model(config: RankConfig) -> Any:

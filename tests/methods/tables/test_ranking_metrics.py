@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from stiefel_torch.validation.ranking_metrics import Scorer, final_scores, ranks_of
+from stiefel_torch.methods.tables.metrics import TrueRanking, final_scores, ranks_of
 
 
 def plain_ndcg(scores, returns):
@@ -22,7 +22,7 @@ def test_the_highest_score_is_first_and_ties_go_in_row_order():
 
 
 def test_ndcg_by_hand():
-    scorer = Scorer(np.array([3.0, 2, 1, 0, 0, 0, -1, -1, -2, -3]))
+    scorer = TrueRanking(np.array([3.0, 2, 1, 0, 0, 0, -1, -1, -2, -3]))
     best = 3 * 10 / 11 + 2 * 10 / 12
     assert scorer.ndcg(np.arange(1, 11)) == pytest.approx(1)
     assert scorer.ndcg(np.array([2, 3, 1, *range(4, 11)])) == pytest.approx((1 * 10 / 11 + 3 * 10 / 12) / best)
@@ -34,7 +34,7 @@ def test_both_metrics_match_references_with_ties(stocks, seed):
     random = np.random.default_rng(seed)
     returns, scores = random.standard_normal(stocks).round(1), random.standard_normal((stocks, 3)).round(1)
     returns[0] = 9
-    scorer, ranks = Scorer(returns), ranks_of(scores)
+    scorer, ranks = TrueRanking(returns), ranks_of(scores)
     assert scorer.spearman(ranks) == pytest.approx([spearmanr(-each, returns)[0] for each in ranks.T], abs=1e-12)
     assert scorer.ndcg(ranks) == pytest.approx([plain_ndcg(each, returns) for each in scores.T], abs=1e-12)
 

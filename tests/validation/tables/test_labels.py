@@ -1,12 +1,22 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyRegressor
 
 from stiefel_torch import StiefelError, backtest
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.tables.table import ranking_table
-from stiefel_torch.validation.tables.protocol import roles
-from tests.ranking_tables import LONG_COLUMNS, TARGET, long_table, planted_table, problem_of, scrambled, small_table
+from stiefel_torch.data.tables.reading import read_ranking_table
+from stiefel_torch.validation.tables.labels import roles
+from tests.ranking_tables import (
+    LONG_COLUMNS,
+    TARGET,
+    fair_game,
+    long_table,
+    planted_table,
+    posed,
+    scrambled,
+    small_table,
+)
 
 LAYOUTS = {
     "labelled test rows": lambda frame: frame,
@@ -17,7 +27,8 @@ LAYOUTS = {
 
 def cast(frame, position=5, **settings):
     config = RankConfig.parse(settings)
-    return roles(ranking_table(frame, config.table, config.data), position, config)
+    table = read_ranking_table(frame, config.table, config.data)
+    return roles(table.periods[position], table.has_split, config)
 
 
 def names(samples):
@@ -68,9 +79,9 @@ def test_a_period_with_no_guide_rows_is_predicted_as_under_strict():
 
 
 def test_windows_slide_and_leave_their_gap():
-    problem, _ = problem_of(small_table(12), 10, windows={"length": 6, "gap": 2})
-    assert names(problem.history) == ["1997_2", "1998_1", "1998_2", "1999_1", "1999_2", "2000_1"]
-    fit, checks = problem.selection(1)
+    data, _, _ = posed(small_table(12), 10, windows={"length": 6, "gap": 2})
+    assert names(data.history) == ["1997_2", "1998_1", "1998_2", "1999_1", "1999_2", "2000_1"]
+    fit, checks = data.selection(1)
     assert (names(fit), names(checks)) == (["1997_2", "1998_1", "1998_2"], ["2000_1"])
 
 
@@ -85,6 +96,10 @@ def test_the_challenges_layout_is_predicted_from_2002(first, expected):
         (long_table(), {"columns": LONG_COLUMNS}, "set windows.gap"),
         (small_table(), {"windows": {"gap": 7}}, "none of the table's 8 periods"),
         (small_table(), {"windows": {"first": "1996_2"}}, "cannot be '1996_2': '1997_1' to '2000_1'"),
+        (small_table().assign(**{TARGET: 1.0}), {}, "'Norm_Ret_F6M' is constant"),
+        (small_table().assign(**{TARGET: np.nan}), {}, "'Norm_Ret_F6M' has no value"),
+        (small_table().assign(X1_1=2.0), {"columns": {"features": ["X1_1"]}}, "every feature is constant"),
+        (small_table(), {"data": {"max_gap": 3}}, "data.max_gap is for price files"),
     ],
 )
 def test_impossible_windows_are_refused(table, settings, message):
@@ -92,9 +107,25 @@ def test_impossible_windows_are_refused(table, settings, message):
         backtest(table, ["ridge"], **settings)
 
 
+def test_one_fit_serves_as_many_periods_as_refit_every_says():
+    frame, windows = small_table(12), {"first": "2000_1", "refit_every": 3}
+    found = backtest(frame, ["ridge"], windows=windows).predictions["ridge"]
+    changed = scrambled(frame, frame["time_period"].between("2000_1", "2001_1"))
+    moved = found["score"] != backtest(changed, ["ridge"], windows=windows).predictions["ridge"]["score"]
+    assert moved.groupby(found["time_period"]).any().tolist() == [False, False, False, True, True]
+
+
+def test_a_long_table_gets_a_few_refits_from_the_first_date_after_a_holiday():
+    frame = fair_game(400, 8).assign(time_period=np.repeat(pd.bdate_range("2020-01-01", periods=400), 8))
+    result = backtest(frame, ["forest"], windows={"gap": 0, "first": "2020-05-31"}, trees={"count": 2})
+    assert result.scores["period"][0] == "2020-06-01"
+    assert "with a refit every 73 periods" in repr(result)
+    assert "at most 256 evenly spaced periods of the history: forest" in repr(result)
+
+
 def test_a_constant_prediction_gains_nothing_from_a_file_sorted_by_return():
-    frame = planted_table().sort_values(TARGET, ascending=False).assign(X1_1=0.0)
-    assert abs(backtest(frame, ["ridge"], columns={"features": ["X1_1"]}).leaderboard["spearman"].item()) < 0.2
+    frame = planted_table().sort_values(TARGET, ascending=False)
+    assert abs(backtest(frame, [DummyRegressor()]).leaderboard["spearman"].item()) < 0.2
 
 
 def test_a_long_table_is_scored_on_normalised_returns():

@@ -1,18 +1,20 @@
 """Per-period Gram matrices: a linear model on any set of periods then costs a sum and a small solve."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from stiefel_torch.inputs.features import Features
-from stiefel_torch.inputs.memory import remembered
-from stiefel_torch.methods.tables.problem import Sample
+from stiefel_torch.inputs.features import ranked
+from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.methods.tables.base import Sample
 
 
 @dataclass(frozen=True)
-class Moments:
+class NormalEquations:
     """XᵀX (features, features), Xᵀy (features,) and the number of rows."""
 
     gram: np.ndarray
@@ -20,15 +22,19 @@ class Moments:
     rows: float
 
     @classmethod
-    def of(cls, inputs: np.ndarray, target: np.ndarray) -> "Moments":
+    def of(cls, inputs: np.ndarray, target: np.ndarray) -> "NormalEquations":
         inputs = inputs.astype(np.float64, copy=False)
         return cls(inputs.T @ inputs, target @ inputs, len(target))
 
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.gram + other.gram, self.cross + other.cross, self.rows + other.rows)
+    def __add__(self, other: "NormalEquations") -> "NormalEquations":
+        return NormalEquations(self.gram + other.gram, self.cross + other.cross, self.rows + other.rows)
 
-    def __sub__(self, other: "Moments") -> "Moments":
-        return Moments(self.gram - other.gram, self.cross - other.cross, self.rows - other.rows)
+    def __sub__(self, other: "NormalEquations") -> "NormalEquations":
+        return NormalEquations(self.gram - other.gram, self.cross - other.cross, self.rows - other.rows)
+
+    def among(self, chosen: np.ndarray) -> "NormalEquations":
+        """Those of the `chosen` features alone."""
+        return NormalEquations(self.gram[np.ix_(chosen, chosen)], self.cross[chosen], self.rows)
 
     def ridge(self, alpha: float) -> np.ndarray:
         """The weights (XᵀX + alpha·I)⁻¹ Xᵀy."""
@@ -42,9 +48,9 @@ class Moments:
         return axes @ ((self.cross @ axes)[:, None] / (variances[:, None] + alphas))
 
 
-def total(parts: Iterable[Moments]) -> Moments:
-    first, *rest = parts
-    return sum(rest, first)
+def total(parts: Iterable[NormalEquations]) -> NormalEquations:
+    """The sum, with one part in memory at a time."""
+    return reduce(operator.add, parts)
 
 
 def centred(values: np.ndarray) -> np.ndarray:
@@ -52,7 +58,7 @@ def centred(values: np.ndarray) -> np.ndarray:
     return values - values.mean(0, dtype=np.float64)
 
 
-@remembered
-def rank_moments(sample: Sample, features: Features) -> Moments:
-    """One period's centred features against its centred ranks."""
-    return Moments.of(centred(sample.take(features)), sample.ranks)
+@remembered_lately
+def rank_equations(sample: Sample) -> NormalEquations:
+    """One period's ranked features against its ranked returns, both centred."""
+    return NormalEquations.of(centred(sample.take(ranked)), sample.ranks)

@@ -13,7 +13,7 @@ def ranks_of(scores: np.ndarray) -> np.ndarray:
     return ranks
 
 
-class Scorer:
+class TrueRanking:
     """Scores predicted ranks, (stocks,) or (stocks, candidates), against one period's returns."""
 
     def __init__(self, returns: np.ndarray) -> None:

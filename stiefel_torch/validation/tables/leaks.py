@@ -1,0 +1,84 @@
+"""Signs that a table's scores cannot be trusted, whatever the method. Each check gives a sentence, or None."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from stiefel_torch.data.files.names import listing
+from stiefel_torch.inputs.features import ranked, z_scores
+from stiefel_torch.methods.tables.base import Sample
+from stiefel_torch.validation.tables.labels import Roles
+from stiefel_torch.validation.tables.overlap import gap_needed
+
+Item = TypeVar("Item")
+
+_PERIODS = 40  # enough for every check here
+_LIKE_THE_TARGET = 0.8  # a mean Spearman; the best known predictors of returns reach about 0.1
+_TOO_GOOD = 0.9  # the same for a method, which may combine features into the target
+_SAME_LABEL = 0.05  # standard deviations; unrelated labels are this close 3% of the time
+_TWIN_SHARE = 0.02  # of the scored rows: a few share classes are usual, and move a Spearman by less than this
+_STANDARD_ERRORS = 4
+_OTHER_NEIGHBOUR = 3  # beyond the copies of a stock that is listed up to four times
+_MOST_ROWS = 2000  # scored rows of one period to look at
+
+
+def short_gap(span: float | None, gap: int) -> str | None:
+    """Whether the labels that were trained on overlap those that were scored."""
+    if gap >= gap_needed(span):
+        return None
+    return (
+        f"These scores are no evidence: a stock's labels overlap for about {span:.0f} periods, so with a gap of {gap} "
+        f"the training labels hold part of the scored ones. Set windows.gap={math.ceil(span or 1) - 1}."
+    )
+
+
+def target_among_features(samples: Sequence[Sample], features: Sequence[str], best_spearman: float) -> str | None:
+    """Whether a feature, or the best method's blend of them, all but equals the target where it is known."""
+    correlations = []
+    for sample in _spread(samples):
+        known = np.isfinite(sample.stocks.values[sample.rows])
+        inputs, target = z_scores(sample.take(ranked)) * known, sample.ranks[:, None] * known
+        correlations.append(np.stack([(inputs * target).sum(0), (inputs**2).sum(0), (target**2).sum(0)]))
+    if not correlations:
+        return None
+    products, inputs, target = np.sum(correlations, axis=0)
+    enough = target > _STANDARD_ERRORS**2 / _LIKE_THE_TARGET**2
+    alike = np.flatnonzero(enough & (np.abs(products) > _LIKE_THE_TARGET * np.sqrt(inputs * target)))
+    if len(alike):
+        names = listing([features[position] for position in alike])
+        return f"This is no forecast: the target is all but equal to {names}. Leave that out of table.features."
+    if best_spearman > _TOO_GOOD:
+        return (
+            f"This is no forecast: a Spearman of {best_spearman:.2f} means that the features hold the target. "
+            "Check table.features for values that are known only later."
+        )
+    return None
+
+
+def twins_among_guides(periods: Sequence[Roles]) -> str | None:
+    """Whether scored stocks have copies among the guide rows.
+
+    A copy is a row's nearest neighbour by its features, and has almost its label. Real likeness gives the fourth
+    nearest such a label about as often, so the two counts are compared by McNemar's test.
+    """
+    nearest = further = rows = 0
+    for guide, scored, _ in _spread(periods):
+        if guide is None or scored is None:
+            continue
+        guides, others = guide.take(ranked), scored.take(ranked)[:_MOST_ROWS]
+        order = np.argsort((guides**2).sum(1) - 2 * others @ guides.T, axis=1)[:, [0, _OTHER_NEIGHBOUR]]
+        apart = np.abs(guide.returns[order] - scored.returns[:_MOST_ROWS, None])
+        same = apart < _SAME_LABEL * np.median(np.abs(guide.returns - np.median(guide.returns))) / 0.6745
+        nearest, further, rows = nearest + same[:, 0].sum(), further + same[:, 1].sum(), rows + len(same)
+    if nearest - further <= max(_TWIN_SHARE * rows, _STANDARD_ERRORS * math.sqrt(nearest + further)):
+        return None
+    return (
+        f"These scores are no evidence: at least {(nearest - further) / rows:.0%} of the scored rows have a twin among "
+        "the guide rows, with almost their features and label. List each stock once, or use protocol=strict."
+    )
+
+
+def _spread(items: Sequence[Item]) -> Sequence[Item]:
+    return items[:: math.ceil(len(items) / _PERIODS) or 1]
