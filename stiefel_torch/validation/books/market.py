@@ -62,7 +62,7 @@ class Market:
 
         self._member = np.ones_like(self.priced) if panel.members is None else self._day_before(panel.members)
         if labels:  # a table lists the stocks that can be traded, and whether one has a label is known only afterwards
-            quoted, idle = np.ones_like(self.priced), np.zeros((periods + 1, len(self.stocks)), np.int8)
+            quoted, idle = np.ones_like(self.priced), np.zeros((periods + 1, len(self.stocks)), np.int32)
         else:
             quoted, idle = self._day_before(priced), idle_periods(panel)[first:]
         is_open = np.ascontiguousarray(idle[:-1] == 0)
