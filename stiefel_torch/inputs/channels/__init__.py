@@ -1,0 +1,1 @@
+"""Channels: what the model reads of a stock's bars."""

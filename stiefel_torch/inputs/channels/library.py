@@ -1,0 +1,178 @@
+"""The channels. A new one is a function here, under `@summed` or `@measured`.
+
+A channel must not change when a stock's prices or volumes are all multiplied by a constant: adjusted prices are low
+before later splits, so their level would tell of the future. It may use one window of up to a year and two of up to a
+quarter, one upon the other. NaN becomes zero.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from stiefel_torch.inputs.channels.history import History
+from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, finite
+
+_TICK = 1e-3  # in logs: about the least change of a price, below which differences are rounding
+
+
+class Channel(NamedTuple):
+    """One input for each window: the sum of `make(history)` over it if `is_summed`, or else `make(history, window)`."""
+
+    make: Callable[..., Tensor]
+    windows: tuple[int, ...]
+    needs: tuple[str, ...]
+    is_summed: bool
+
+
+CHANNELS: dict[str, Channel] = {}
+
+
+def summed(name: str, *windows: int, needs: tuple[str, ...] = (), is_summed: bool = True) -> Callable:
+    """Register a daily series. Its sums over the windows let the model learn a weight for each range of lags."""
+
+    def register(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        CHANNELS[name] = Channel(make, windows, needs, is_summed)
+        return make
+
+    return register
+
+
+def measured(name: str, *windows: int, needs: tuple[str, ...] = ()) -> Callable:
+    """Register a measure of a whole window, such as its range."""
+    return summed(name, *windows, needs=needs, is_summed=False)
+
+
+@summed("return", 1, 2, 4, 8, 16, QUARTER, YEAR)
+def plain_return(history: History) -> Tensor:
+    return history.returns
+
+
+@summed("sign of return", 4, 16, QUARTER)
+def sign(history: History) -> Tensor:
+    return history.returns.sign()
+
+
+@summed("own move", 1, 4, 16, YEAR)
+def own_move(history: History) -> Tensor:
+    """What the market does not explain, over its usual size (Blitz, Huij, Lansdorp and Verbeek, 2013)."""
+    residual = history.excess - history.excess_beta(QUARTER) * history.market.mean * history.traded
+    return residual.div_(history.mean(history.excess_size, QUARTER)).clamp_(-4, 4)
+
+
+@summed("excess return x market's sign", 1, 4)
+def with_the_market(history: History) -> Tensor:
+    return history.excess * history.market.mean.sign()
+
+
+@summed("peers' return", 1, 4, 16, QUARTER)
+def peers(history: History) -> Tensor:
+    """The move of the stocks that this one has lately moved with."""
+    return history.own(history.market.peers)
+
+
+@measured("market's return", 1, 4, 16)
+def market_state(history: History, window: int) -> Tensor:
+    """The same for all stocks, so only a network can use it: to weigh other channels by the state of the market."""
+    usual = history.sum(history.market_square, QUARTER).mul(window / QUARTER).sqrt_()
+    return (history.sum(history.market.mean, window) / usual).clamp_(-3, 3).expand_as(history.returns)
+
+
+@measured("beta", 16, QUARTER, YEAR)
+def beta(history: History, window: int) -> Tensor:
+    return history.excess_beta(window)
+
+
+@measured("volatility", 1, 4, 16, QUARTER)
+def volatility(history: History, window: int) -> Tensor:
+    return history.mean(history.size, window).sqrt_()
+
+
+@measured("own volatility", 1, 4, 16, QUARTER)
+def own_volatility(history: History, window: int) -> Tensor:
+    return history.mean(history.excess_size, window).sqrt_()
+
+
+@measured("fall from the high", 4, 16, QUARTER, YEAR)
+def from_high(history: History, window: int) -> Tensor:
+    return (history.highest.over(window) - history.price).clamp_max_(1).add_(_TICK).sqrt_()
+
+
+@measured("rise from the low", 4, 16, QUARTER, YEAR)
+def from_low(history: History, window: int) -> Tensor:
+    return (history.price - history.lowest.over(window)).clamp_max_(1).add_(_TICK).sqrt_()
+
+
+@measured("place in the range", 4, 16, QUARTER)
+def range_place(history: History, window: int) -> Tensor:
+    high, low = history.highest.over(window), history.lowest.over(window)
+    return (history.price - high.lerp(low, 0.5)).div_((high - low).add_(_TICK))
+
+
+@measured("place among closes", 4, 16)
+def close_rank(history: History, window: int) -> Tensor:
+    """How many of the earlier closes are below this one, less how many are above."""
+    ticks, count = history.price / _TICK, torch.zeros_like(history.price)
+    for lag in range(1, window + 1):
+        count[lag:] += (ticks[lag:] - ticks[:-lag]).clamp_(-1, 1)
+    return count
+
+
+@measured("price over its average", 4, 16)
+def over_average(history: History, window: int) -> Tensor:
+    average = history.sum(history.price, window) / window
+    return (history.price - average).div_(history.volatility * window**0.5 + _TICK).clamp_(-3, 3)
+
+
+@summed("overnight return", 1, 4, 16, QUARTER, needs=("open", "close"))
+def overnight(history: History) -> Tensor:
+    """log(open / the close before), which is missing unless there is an open."""
+    return (history.over_close("open") + history.returns + 0 * history.field("open")).clamp_(-0.15, 0.15)
+
+
+@summed("high over close", 1, 2, 4, 16, QUARTER, needs=("high", "close"))
+def above(history: History) -> Tensor:
+    return history.above
+
+
+@summed("close over low", 1, 2, 4, 16, QUARTER, needs=("low", "close"))
+def below(history: History) -> Tensor:
+    return history.below
+
+
+@summed("place in the day's range", 1, 4, 16, QUARTER, needs=("high", "low", "close"))
+def day_place(history: History) -> Tensor:
+    return (history.below - history.above).div_(history.below + history.above)
+
+
+@summed("close at the high or low", 1, 4, needs=("high", "low", "close"))
+def at_extreme(history: History) -> Tensor:
+    """A move that was still going on at the close, or that an exchange's limit cut short."""
+    return (history.below.sign() - history.above.sign()).mul_(history.size)
+
+
+@summed("volume", 1, 2, 4, 16, QUARTER, needs=("volume",))
+def volume(history: History) -> Tensor:
+    return history.unusual_volume()
+
+
+@summed("return x volume", 1, 4, 16, needs=("volume",))
+def return_with_volume(history: History) -> Tensor:
+    """Moves on high volume are reversed or go on at their own rate (Llorente, Michaely, Saar and Wang, 2002)."""
+    return history.scaled * history.unusual_volume(QUARTER)
+
+
+@summed("return x change in volume", 4, 16, needs=("volume",))
+def return_with_volume_change(history: History) -> Tensor:
+    return history.scaled * history.volume_change
+
+
+@summed("size of change in volume", 4, 16, needs=("volume",))
+def volume_jumps(history: History) -> Tensor:
+    return history.volume_change.abs()
+
+
+def column_channel(name: str) -> Channel:
+    """A further column, by its rank on each date. The longer windows carry a value that is given only now and then."""
+    return Channel(lambda history: finite(history.ranks(name)), (1, 4, 16, QUARTER), (name,), is_summed=True)

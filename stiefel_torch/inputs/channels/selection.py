@@ -1,0 +1,109 @@
+"""The channels that a model reads, and their values on a panel."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.device import working_set
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.inputs.channels.history import History
+from stiefel_torch.inputs.channels.library import CHANNELS, Channel, column_channel
+from stiefel_torch.inputs.channels.market import Market, market_of
+from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing
+
+BARS = ("open", "high", "low", "close", "volume")
+_PRICES = {"open", "high", "low"}  # each is read against the close
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Every channel that can be made from the returns and `fields`, with no window longer than `depth`.
+
+    Example:
+        >>> selection = Selection.of(bars.fields, ["bars", "pe"], depth=250)
+        >>> selection.positions["overnight return"]  # among the inputs
+    """
+
+    fields: tuple[str, ...]
+    depth: int
+
+    @classmethod
+    def of(cls, present: Collection[str], inputs: Sequence[str] | None, depth: int) -> Self:
+        """What the setting `inputs` asks of data with the `present` fields. `bars` is as many of them as there are."""
+        named = set(inputs or ["bars"])
+        if "bars" in named:
+            named |= set(BARS) & set(present)
+        named -= {"bars", "returns", "close"}  # the returns stand for the close
+        return cls(tuple(sorted(named | {"close"} if named & _PRICES else named)), min(depth, YEAR))
+
+    @cached_property
+    def channels(self) -> dict[str, Channel]:
+        """Each channel by name, with its windows cut to `depth`."""
+        chosen = {name: each for name, each in CHANNELS.items() if set(each.needs) <= set(self.fields)}
+        chosen |= {f"column {name}": column_channel(name) for name in self.fields if name not in BARS}
+        return {
+            name: each._replace(windows=tuple(sorted({min(window, self.depth) for window in each.windows})))
+            for name, each in chosen.items()
+        }
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name for each input: its channel and its window."""
+        return [f"{name}, {window}" for name, each in self.channels.items() for window in each.windows]
+
+    @cached_property
+    def positions(self) -> dict[str, slice]:
+        """Where each channel's inputs are."""
+        ends = np.cumsum([len(each.windows) for each in self.channels.values()]).tolist()
+        return dict(zip(self.channels, map(slice, [0, *ends], ends), strict=False))
+
+    @property
+    def lookback(self) -> int:
+        """How many rows an input may depend on; see the library's rule."""
+        return self.depth + 2 * min(QUARTER, self.depth) + 1
+
+    def market(self, data: Panel, device: torch.device = CPU) -> Market:
+        return market_of(data, self.depth, device)
+
+    def ready(self, data: Panel, min_history: float, device: torch.device = CPU) -> Tensor:
+        """(dates, stocks): who has traded on the share `min_history` of the last `depth` dates."""
+        days = Trailing(self.market(data, device).traded).over(self.depth)
+        return days >= max(1.0, min_history * self.depth - 1e-4)
+
+    def blocks(
+        self, data: Panel, stocks: np.ndarray | None = None, device: torch.device = CPU
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """A few of `stocks` at a time, and their inputs (inputs, dates, those stocks), which the next block overwrites.
+
+        Row t is made from rows up to and including t. All values are finite.
+        """
+        if missing := [name for name in self.fields if name not in data.fields]:
+            raise StiefelError(
+                f"the model reads {', '.join(map(repr, missing))}, which the data lack: "
+                "read them with read_bars and the same `inputs`, or train with `inputs` that leave them out"
+            )
+        stocks = np.arange(data.returns.shape[1]) if stocks is None else stocks
+        dates, count = len(data.returns), len(self.names)
+        width = min(len(stocks), max(16, working_set(device) // (8 * max(1, dates))))
+        memory = torch.empty(count * dates * width, dtype=torch.float32, device=device)
+        for first in range(0, len(stocks), max(1, width)):
+            own = stocks[first : first + width]
+            history = History(data, self.market(data, device), self.fields, own)
+            inputs = memory[: count * dates * len(own)].view(count, dates, len(own))
+            for slot, values in zip(inputs, self._values(history), strict=True):
+                torch.nan_to_num(values, 0.0, 0.0, 0.0, out=slot)
+            yield slice(first, first + len(own)), inputs
+
+    def _values(self, history: History) -> Iterator[Tensor]:
+        for channel in self.channels.values():
+            if channel.is_summed:
+                yield from map(Trailing(channel.make(history).nan_to_num(0.0, 0.0, 0.0)).over, channel.windows)
+            else:
+                yield from (channel.make(history, window) for window in channel.windows)

@@ -1,0 +1,1 @@
+"""The model that learns from whole bars, and its baselines."""

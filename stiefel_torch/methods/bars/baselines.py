@@ -1,0 +1,70 @@
+"""Baselines that read the same channels and targets as the model on bars."""
+
+import importlib.util
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.methods.bars.examples import examples_of
+from stiefel_torch.methods.bars.scoring import ChannelMethod
+from stiefel_torch.methods.base import Watcher
+from stiefel_torch.methods.network_ridge import fit_ridge
+
+# The penalties of qlib's benchmark on Alpha158, with smaller trees and fewer bins: they are faster, and score higher.
+_TREES = {"learning_rate": 0.12, "num_leaves": 31, "max_bin": 31, "lambda_l1": 100, "lambda_l2": 580}
+_ROUNDS, _COLUMN_SHARE = 60, 0.4
+_MOST_ROWS = 300_000  # LightGBM is refitted in each split, and this keeps it to about the model's time
+
+
+class ChannelRidge(ChannelMethod):
+    """A ridge regression on the channels, with the shrinkage that is best on held-out blocks of the training dates."""
+
+    @classmethod
+    def suits(cls, data: Panel, settings: ModelSettings) -> bool:
+        return settings.uses_channels(data.fields)
+
+    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
+        source = examples_of(data, self.settings)
+        ridge = fit_ridge(source.examples)
+        self.selection, self._weights = source.selection, (ridge.weights * ridge.scale).float()
+        self._offset = -self._weights @ ridge.centre.float()[:, None]
+        return self
+
+    def score_rows(self, inputs: Tensor) -> Tensor:
+        return torch.addmm(self._offset, self._weights, inputs)
+
+
+class ChannelLightGBM(ChannelMethod):
+    """Boosted trees (Ke et al., 2017) on the channels, from a random sample of the rows if there are very many."""
+
+    @classmethod
+    def suits(cls, data: Panel, settings: ModelSettings) -> bool:
+        return settings.uses_channels(data.fields) and importlib.util.find_spec("lightgbm") is not None
+
+    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
+        source = examples_of(data, self.settings)
+        self.selection, examples = source.selection, source.examples
+        self._boosters = []
+        for targets, mask in zip(examples.targets.unbind(1), examples.mask.unbind(1), strict=True):
+            draws = torch.rand(mask.shape, generator=torch.Generator().manual_seed(self.settings.seed))
+            chosen = mask & (draws.to(mask.device) * mask.sum() < _MOST_ROWS)
+            self._boosters.append(self._boost(examples.inputs.mT[chosen], targets[chosen]))
+        return self
+
+    def _boost(self, rows: Tensor, targets: Tensor) -> Any:
+        import lightgbm
+
+        parameters = _TREES | {"feature_fraction": _COLUMN_SHARE, "verbose": -1, "force_col_wise": True}
+        parameters |= {"lambda_l1": _TREES["lambda_l1"] * (len(rows) / _MOST_ROWS) ** 0.5}  # as the noise of a sum
+        parameters |= {"seed": self.settings.seed % 2**31, "num_threads": torch.get_num_threads()}
+        parameters |= {"bin_construct_sample_cnt": 20_000, "deterministic": True}
+        table = lightgbm.Dataset(rows.float().cpu().numpy(), targets.cpu().numpy())
+        return lightgbm.train(parameters, table, _ROUNDS)
+
+    def score_rows(self, inputs: Tensor) -> Tensor:
+        rows, threads = inputs.T.contiguous().numpy(), torch.get_num_threads()
+        return torch.from_numpy(np.stack([each.predict(rows, num_threads=threads) for each in self._boosters])).float()

@@ -1,0 +1,121 @@
+"""The model on bars: channels go through A to a few factors, and a head turns those into a score."""
+
+import json
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.heads import FactorNetwork
+from stiefel_torch.engine.manifold import orthonormality_error
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.inputs.channels.selection import Selection
+from stiefel_torch.methods.bars.examples import examples_of
+from stiefel_torch.methods.bars.scoring import ChannelMethod
+from stiefel_torch.methods.base import Checkpoint, Watcher
+from stiefel_torch.methods.network import Stage, fit_network
+from stiefel_torch.methods.network_examples import Examples
+
+_SAMPLE_PERIODS = 32  # for the lag shapes, which are only drawn
+
+
+class ChannelModel(ChannelMethod):
+    """S = head(Aᵀ W x), where x holds a stock's channels over several windows, and W partly whitens them.
+
+    It is the mean of a few such members. docs/bars.md describes the channels, the target and the training.
+
+    Attributes:
+        network: The members.
+        held_out: After `fit`, scores (horizons, dates + 1, stocks) of the training data, each from the one member that
+            was not trained on its date.
+
+    Example:
+        >>> model = ChannelModel(ModelSettings(delay=1)).fit(read_bars("prices/"))
+        >>> model.lag_shapes()["overnight return"]
+    """
+
+    network: FactorNetwork
+    held_out: np.ndarray
+    _effects: np.ndarray  # for each input: the first horizon's mean gradient, times the input's standard deviation
+    _spreads: np.ndarray
+
+    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
+        source = examples_of(data, self.settings)
+        self.selection = source.selection
+
+        def show(stage: Stage) -> None:
+            if watch is not None:
+                model = ChannelModel(self.settings)
+                model.selection, model.network = self.selection, stage.network.with_tensors().float()
+                watch(Checkpoint(stage.step, model, _curves(stage.network, stage.loss)))
+
+        fit = fit_network(source.examples, self.settings, self.own, show)
+        self.network, self.training = fit.network.float(), fit.training
+        self._effects, self._spreads = _effects(self.network, source.examples)
+        dates, stocks = data.returns.shape
+        self.held_out = np.full((len(self.settings.horizons), dates + 1, stocks), np.nan, np.float32)
+        self.held_out[:, source.rows[:, None] + 1, source.stocks] = fit.held_out.transpose(0, 1).numpy()
+        self.held_out[:, 1:][:, ~self.selection.ready(data, self.settings.min_history).numpy()] = np.nan
+        if watch is not None:
+            watch(Checkpoint(self.training["steps"] + 1, self, _curves(self.network, self.training["loss"])))
+        return self
+
+    def score_rows(self, inputs: Tensor) -> Tensor:
+        return self.network.predict(inputs)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The network's tensors, with the members first, and the inputs' names as the bytes of a JSON text."""
+        text = json.dumps({"fields": self.selection.fields, "names": self.selection.names})
+        tensors = {name: np.ascontiguousarray(values.numpy()) for name, values in self.network.state_dict().items()}
+        return (
+            tensors
+            | {"inputs": np.frombuffer(text.encode(), np.uint8), "effects": self._effects}
+            | {"spreads": self._spreads}
+        )
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        inputs = json.loads(arrays["inputs"].tobytes())
+        self.selection = Selection.of((), inputs["fields"] or None, self.settings.depth)
+        if self.selection.names != inputs["names"]:
+            differing = sorted(set(self.selection.names) ^ set(inputs["names"])) or ["their order"]
+            raise StiefelError(f"the model was trained on other channels than these ({differing[0]}): train it again")
+        self.network = FactorNetwork({name: torch.tensor(values) for name, values in arrays.items()})
+        self._effects, self._spreads = arrays["effects"], arrays["spreads"]
+        return self
+
+    def without_each_input(self, data: Panel) -> dict[str, np.ndarray]:
+        network, positions = self.network, self.selection.positions
+
+        def score_rows(inputs: Tensor) -> Tensor:
+            factors = network.factors(inputs)
+            others = (factors - network.factors(inputs, channel) for channel in positions.values())
+            return torch.stack([network.mean_score(each)[0] for each in others])
+
+        return dict(zip(positions, self.apply(score_rows, data).numpy(), strict=True))
+
+    def lag_shapes(self) -> dict[str, np.ndarray]:
+        """For each summed channel: how much the score rises, on average, with one standard deviation at each lag."""
+        shapes = {}
+        for name, channel in self.selection.channels.items():
+            if channel.is_summed:
+                own, windows = self.selection.positions[name], np.array(channel.windows)
+                daily_spread = self._spreads[own][0] / windows[0] ** 0.5
+                shapes[name] = daily_spread * self._effects[own] @ (np.arange(windows[-1]) < windows[:, None])
+        return shapes
+
+
+def _curves(network: FactorNetwork, loss: float) -> dict[str, float]:
+    return {"loss": loss, "orthonormality_error": float(orthonormality_error(network.A.detach()).max())}
+
+
+@torch.enable_grad()
+def _effects(network: FactorNetwork, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """On a sample of the examples: the first horizon's mean gradient in each input, and the inputs' spreads."""
+    inputs, _, mask = examples.take(torch.linspace(0, len(examples.inputs) - 1, _SAMPLE_PERIODS).long())
+    rows = inputs.mT[mask[:, 0]].T.float().cpu()
+    shift = rows.new_zeros(len(rows), 1, requires_grad=True)
+    (gradient,) = torch.autograd.grad(network((rows + shift)[None, None])[:, :, 0].mean(), shift)
+    return gradient[:, 0].numpy(), rows.std(1).numpy()
