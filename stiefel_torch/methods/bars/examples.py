@@ -77,8 +77,8 @@ class BarExamples:
 
 def examples_of(data: Panel, settings: ModelSettings) -> BarExamples:
     """The examples, which a model and its baselines share while `data` lives."""
-    shared = settings.model_dump(include=set(ModelSettings.model_fields) - {"training", "seed", "head"})
-    return _examples_of(data, ModelSettings.parse(shared).model_dump_json())
+    shaping = set(ModelSettings.model_fields) - {"training", "seed", "head"}
+    return _examples_of(data, settings.model_dump_json(include=shaping))
 
 
 @remembered
@@ -110,9 +110,11 @@ def _shaped(
     values = unit(neutral(returns), 0)
     ranks = (values * (count / (_RANK_SCALE * values.abs().sum(0)))).tanh_().nan_to_num_()
     values += unit(ranks, 0)
+    share = settings.forecast.whitening
+    share = values.shape[1] / sum(values.shape) if isinstance(share, str) else share
     for block in values.tensor_split(max(1, round(values.shape[1] / _WHITENING_PERIODS)), 1):
         components = shared_components(block, settings.forecast.noise_edge)
-        components.remove(block, settings.forecast.whitening * components.strength)
+        components.remove(block, share * components.strength)
     return unit(neutral(values), 0) * count.sqrt()
 
 
