@@ -23,6 +23,8 @@ BASELINES = {
     "ridge": "methods.baselines.classic:Ridge",
     "reversal": "methods.baselines.classic:Reversal",
     "fading reversal": "methods.baselines.classic:FadingReversal",
+    "channel ridge": "methods.bars.baselines:ChannelRidge",
+    "LightGBM": "methods.bars.baselines:ChannelLightGBM",
 }
 
 

@@ -4,8 +4,9 @@ import torch
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.heads import FactorNetwork
-from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.network_ridge import Ridge
+
+STARTS = ("covariance", "random")  # any other `training.init` is a saved run
 
 # These were chosen on the training years of three markets; see docs/bars.md.
 _UNITS = 32
@@ -15,8 +16,6 @@ _LINEAR_SIZE, _BIAS_SIZE, _OUTPUT_SIZE = 0.5, 0.5, 0.2
 
 def starting_network(ridge: Ridge, settings: ModelSettings) -> FactorNetwork:
     """A member for each fold, in float64. Its first factors and its beta give that fold's ridge; the rest is random."""
-    if settings.training.init not in ("covariance", "random"):
-        raise StiefelError("only the plain filter can start from a saved run: set training.init to 'covariance'")
     generator = torch.Generator().manual_seed(settings.seed)
     members, heads, inputs = ridge.by_fold.shape
     factors, units = min(settings.factors, inputs), 0 if settings.head == "linear" else _UNITS

@@ -1,5 +1,6 @@
 """The channels that a model reads, and their values on a panel."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,8 +75,10 @@ class Selection:
 
     def ready(self, data: Panel, min_history: float, device: torch.device = CPU) -> Tensor:
         """(dates, stocks): who has traded on the share `min_history` of the last `depth` dates."""
-        days = Trailing(self.market(data, device).traded).over(self.depth)
-        return days >= max(1.0, min_history * self.depth - 1e-4)
+        return Trailing(self.market(data, device).traded).over(self.depth) >= self.least_days(min_history)
+
+    def least_days(self, min_history: float) -> int:
+        return max(1, math.ceil(min_history * self.depth - 1e-9))
 
     def blocks(
         self, data: Panel, stocks: np.ndarray | None = None, device: torch.device = CPU

@@ -18,6 +18,7 @@ from stiefel_torch.methods.bars.scoring import ChannelMethod
 from stiefel_torch.methods.base import Checkpoint, Watcher
 from stiefel_torch.methods.network import Stage, fit_network
 from stiefel_torch.methods.network_examples import Examples
+from stiefel_torch.methods.network_start import STARTS
 
 _SAMPLE_PERIODS = 32  # for the lag shapes, which are only drawn
 
@@ -28,9 +29,7 @@ class ChannelModel(ChannelMethod):
     It is the mean of a few such members. docs/bars.md describes the channels, the target and the training.
 
     Attributes:
-        network: The members.
-        held_out: After `fit`, scores (horizons, dates + 1, stocks) of the training data, each from the one member that
-            was not trained on its date.
+        network: The members. Under `training.init = FOLDER`, training goes on from those that `restore` set.
 
     Example:
         >>> model = ChannelModel(ModelSettings(delay=1)).fit(read_bars("prices/"))
@@ -38,12 +37,14 @@ class ChannelModel(ChannelMethod):
     """
 
     network: FactorNetwork
-    held_out: np.ndarray
     _effects: np.ndarray  # for each input: the first horizon's mean gradient, times the input's standard deviation
     _spreads: np.ndarray
 
     def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
         source = examples_of(data, self.settings)
+        start = getattr(self, "network", None) if self.settings.training.init not in STARTS else None
+        if start is not None and self.selection != source.selection:
+            raise StiefelError("training.init names a run with other channels: give it the same `inputs` and fields")
         self.selection = source.selection
 
         def show(stage: Stage) -> None:
@@ -52,13 +53,9 @@ class ChannelModel(ChannelMethod):
                 model.selection, model.network = self.selection, stage.network.with_tensors().float()
                 watch(Checkpoint(stage.step, model, _curves(stage.network, stage.loss)))
 
-        fit = fit_network(source.examples, self.settings, self.own, show)
+        fit = fit_network(source.examples, self.settings, self.own, show, start)
         self.network, self.training = fit.network.float(), fit.training
         self._effects, self._spreads = _effects(self.network, source.examples)
-        dates, stocks = data.returns.shape
-        self.held_out = np.full((len(self.settings.horizons), dates + 1, stocks), np.nan, np.float32)
-        self.held_out[:, source.rows[:, None] + 1, source.stocks] = fit.held_out.transpose(0, 1).numpy()
-        self.held_out[:, 1:][:, ~self.selection.ready(data, self.settings.min_history).numpy()] = np.nan
         if watch is not None:
             watch(Checkpoint(self.training["steps"] + 1, self, _curves(self.network, self.training["loss"])))
         return self
@@ -98,12 +95,12 @@ class ChannelModel(ChannelMethod):
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         """For each summed channel: how much the score rises, on average, with one standard deviation at each lag."""
-        shapes = {}
+        shapes, lags = {}, np.arange(self.selection.depth)
         for name, channel in self.selection.channels.items():
             if channel.is_summed:
                 own, windows = self.selection.positions[name], np.array(channel.windows)
                 daily_spread = self._spreads[own][0] / windows[0] ** 0.5
-                shapes[name] = daily_spread * self._effects[own] @ (np.arange(windows[-1]) < windows[:, None])
+                shapes[name] = daily_spread * self._effects[own] @ (lags < windows[:, None])
         return shapes
 
 

@@ -18,6 +18,7 @@ from stiefel_torch.methods.base import PanelMethod
 class ChannelMethod(PanelMethod):
     """A method whose score is a function of a stock's channels. `fit` sets `selection`."""
 
+    ignores_marks = True
     selection: Selection
 
     @abstractmethod
@@ -29,12 +30,12 @@ class ChannelMethod(PanelMethod):
         """The channels' windows, which build on one another, and that of the betas."""
         return max(Selection.of((), None, self.settings.depth).lookback, self.settings.depth)
 
+    @property
+    def least_history(self) -> int:
+        return self.selection.least_days(self.settings.min_history)
+
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
         return self.apply(lambda inputs: self.score_rows(inputs)[head, None], data)[0].double().numpy()
-
-    def all_scores(self, data: Panel) -> np.ndarray:
-        """The scores (horizons, dates + 1, stocks) of every horizon, in one pass."""
-        return self.apply(self.score_rows, data).double().numpy()
 
     def apply(self, score_rows: Callable[[Tensor], Tensor], data: Panel) -> Tensor:
         """Whatever `score_rows` makes of the panel's inputs, as neutral scores (its outputs, dates + 1, stocks)."""
