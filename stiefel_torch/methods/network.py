@@ -66,7 +66,6 @@ def fit_network(
     settings: ModelSettings,
     own: Customisation | None = None,
     watch: Callable[[Stage], None] | None = None,
-    start: FactorNetwork | None = None,
 ) -> NetworkFit:
     """Train an ensemble in which each member holds out one block of periods, and keep the stage that is best on those.
 
@@ -78,7 +77,6 @@ def fit_network(
         settings: `head`, `factors`, `seed` and `training` are read.
         own: The user's loss, penalty, optimiser or manifold. The loss and the penalty are called for each member.
         watch: Called with each stage.
-        start: A network to go on from, which is not changed.
 
     Example:
         >>> fit = fit_network(Examples(inputs, targets, mask), ModelSettings(head="network"))
@@ -87,7 +85,7 @@ def fit_network(
     own, training = own or Customisation(), settings.training
     recipe = _LINEAR if settings.head == "linear" else _NETWORK
     steps, folds, ridge = math.ceil(recipe.share * training.steps), examples.folds(FOLDS), fit_ridge(examples)
-    network = (starting_network(ridge, settings) if start is None else start.with_tensors()).to(examples.targets)
+    network = starting_network(ridge, settings).to(examples.targets)
     objective = _Objective(examples, folds, settings, own)
     # Rates stay as they are, since it is the mean over steps that removes their noise.
     steady = training.model_copy(update={"schedule": "constant"} if training.schedule == "adaptive" else {})
@@ -113,7 +111,7 @@ def fit_network(
         overfits = min(stages, key=_loss).step < progress.step
         return overfits and progress.step * size > _PASSES_BEFORE_STOPPING * periods
 
-    if settings.head == "auto" and own == Customisation() and start is None:
+    if settings.head == "auto" and own == Customisation():
         add(0, network.with_tensors(**_without_units(network)))
     manifold, batches = manifold_for(training, own.manifold), _batches(folds, size, settings.seed)
     (stop,) = train(network, objective, stepper, steps=steps, manifold=manifold, batches=batches, callback=after_step)

@@ -6,8 +6,6 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.heads import FactorNetwork
 from stiefel_torch.methods.network_ridge import Ridge
 
-STARTS = ("covariance", "random")  # any other `training.init` is a saved run
-
 # These were chosen on the training years of three markets; see docs/bars.md.
 _UNITS = 32
 _DAMPING = 2.0  # whitening leaves alone the directions with less than this many inputs' worth of variance

@@ -18,7 +18,6 @@ from stiefel_torch.methods.bars.scoring import ChannelMethod
 from stiefel_torch.methods.base import Checkpoint, Watcher
 from stiefel_torch.methods.network import Stage, fit_network
 from stiefel_torch.methods.network_examples import Examples
-from stiefel_torch.methods.network_start import STARTS
 
 _SAMPLE_PERIODS = 32  # for the lag shapes, which are only drawn
 
@@ -29,7 +28,7 @@ class ChannelModel(ChannelMethod):
     It is the mean of a few such members. docs/bars.md describes the channels, the target and the training.
 
     Attributes:
-        network: The members. Under `training.init = FOLDER`, training goes on from those that `restore` set.
+        network: The members.
 
     Example:
         >>> model = ChannelModel(ModelSettings(delay=1)).fit(read_bars("prices/"))
@@ -42,9 +41,6 @@ class ChannelModel(ChannelMethod):
 
     def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
         source = examples_of(data, self.settings)
-        start = getattr(self, "network", None) if self.settings.training.init not in STARTS else None
-        if start is not None and self.selection != source.selection:
-            raise StiefelError("training.init names a run with other channels: give it the same `inputs` and fields")
         self.selection = source.selection
 
         def show(stage: Stage) -> None:
@@ -53,7 +49,7 @@ class ChannelModel(ChannelMethod):
                 model.selection, model.network = self.selection, stage.network.with_tensors().float()
                 watch(Checkpoint(stage.step, model, _curves(stage.network, stage.loss)))
 
-        fit = fit_network(source.examples, self.settings, self.own, show, start)
+        fit = fit_network(source.examples, self.settings, self.own, show)
         self.network, self.training = fit.network.float(), fit.training
         self._effects, self._spreads = _effects(self.network, source.examples)
         if watch is not None:
