@@ -38,14 +38,16 @@ class OwnModel(PanelMethod):
 
     def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
         self._model.fit(self._given(data))
-        self._seen = data.returns.index[-1]
+        self._dates, self._stocks = data.returns.index, data.returns.columns
         return self
 
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
         predicted = self._predict(data)
+        if np.isnan(predicted).all():
+            raise StiefelError(f"{self._name!r} predicted nothing but NaN")
         # Probes go among the rows that are scored: those after the training data, if there are any.
         dates = len(predicted)
-        first = data.returns.index.searchsorted(self._seen, side="right")
+        first = data.returns.index.get_loc(self._dates[-1]) + 1
         first = self.settings.depth if first == dates else first
         for row in np.unique(np.linspace(first, dates - 1, _PROBES).astype(int)):
             self._check(data, predicted, row)
@@ -66,9 +68,14 @@ class OwnModel(PanelMethod):
         )
 
     def _predict(self, data: Panel) -> np.ndarray:
-        with _same_random_numbers():
-            predicted = copy.deepcopy(self._model).predict(self._given(data))
         returns = data.returns
+        try:
+            with _same_random_numbers():
+                predicted = copy.deepcopy(self._model).predict(self._given(data))
+        except (KeyError, IndexError, ValueError, RuntimeError) as error:
+            if returns.columns.equals(self._stocks):
+                raise
+            raise StiefelError(f"{self._name!r} cannot predict other stocks than it saw ({error!r:.80})") from error
         if isinstance(predicted, pd.DataFrame):
             if not (predicted.index.isin(returns.index).any() and predicted.columns.isin(returns.columns).any()):
                 raise StiefelError(f"{self._name!r} must predict a frame with the data's dates down and stocks across")

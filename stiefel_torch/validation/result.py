@@ -54,8 +54,16 @@ class Evidence:
         return {name: own[method][metric] for name, own in self.treatments.items() if metric in own.get(method, ())}
 
     def leading(self, method: str, metric: str) -> tuple[str, Estimate]:
-        """The treatment with the lowest mean, and its estimate."""
-        found = self.each_way(method, metric).items()
+        """The treatment with the lowest mean, and its estimate.
+
+        An edge takes the lower of the treatments that lead for its two methods, since a baseline that feeds on wrong
+        prices is no measure of the model.
+        """
+        found = list(self.each_way(method, metric).items())
+        if (plain := metric.removesuffix("_edge")) != metric and found:
+            pair = [each for each, own in self.treatments[found[0][0]].items() if each == method or metric not in own]
+            leads = {self.leading(each, plain)[0] for each in pair}
+            found = [(name, each) for name, each in found if name in leads]
         return min(found, key=lambda each: np.inf if each[1].mean is None else each[1].mean, default=("", Estimate()))
 
     def to_json(self) -> dict[str, Any]:

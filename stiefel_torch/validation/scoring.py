@@ -1,6 +1,6 @@
 """Predictions for some periods of a panel, scored against what followed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import neutralise, past_betas
 from stiefel_torch.engine.targets import Task, enough_history, forward_sum, has_gaps
@@ -63,10 +64,14 @@ class Scorer:
             counted &= enough_history(past, Task(lags, min_history=settings.min_history))
         if (eligible := data.eligible) is not None:
             counted &= torch.from_numpy(eligible[periods.start : periods.stop].T.copy())
-        kept, marked = {}, replace(data, doubts=None if data.doubts is None else data.doubts[rows])
-        for name in treatments or treatments_of(data):
-            doubted = marked.doubted(TREATMENTS[name])
-            kept[name] = counted if doubted is None else counted & (ahead(torch.from_numpy(doubted.T).float()) == 0)
+        marked = replace(data, doubts=None if data.doubts is None else data.doubts[rows])
+
+        def without(causes: Collection[Doubt]) -> Tensor:
+            doubted = marked.doubted(causes)
+            return counted if doubted is None else counted & (ahead(torch.from_numpy(doubted.T).float()) == 0)
+
+        kept = {name: without(TREATMENTS[name]) for name in treatments or treatments_of(data)}
+        lasting = without((Doubt.SPIKE, Doubt.REBOUND))
 
         betas = past_betas(past, settings.depth)[:, lags:] if settings.market_removal == "beta" else None
         groups, step = group_codes(data, settings), max(1, _BLOCK_VALUES // len(returns))
@@ -75,6 +80,7 @@ class Scorer:
                 _by_period(target[:, own]),
                 _by_period(counted[:, own]),
                 {name: _by_period(each[:, own]) for name, each in kept.items()},
+                _by_period(lasting[:, own]),
                 settings.market_removal != "none",
                 None if betas is None else betas[:, own],
                 groups,
@@ -110,11 +116,13 @@ class _Block:
         target: np.ndarray,
         scored: np.ndarray,
         kept: dict[str, np.ndarray],
+        lasting: np.ndarray,
         centred: bool,
         betas: Tensor | None,
         groups: Tensor | None,
     ) -> None:
         self._target, self._scored, self._centred, self._betas, self._groups = target, scored, centred, betas, groups
+        self._lasting = lasting
         # One stock's cosine is only a sign.
         self._kept = {name: each & (each.sum(1, keepdims=True) > 1) for name, each in kept.items()}
 
@@ -142,14 +150,16 @@ class _Block:
 
     @cached_property
     def _centred_targets(self) -> dict[str, tuple[Target, Target]]:
-        """For the IC, and for the factor return, whose interval one absurd price would otherwise set."""
+        """For the IC, and for the factor return. One absurd price would set the latter's whole interval, so it leaves
+        out spikes that are undone, and caps rises."""
         targets = {}
         for name, kept in self._kept.items():
             plain = self._cosine_targets[name]
             if not self._centred:
                 plain = Target(self._neutral(self._target, kept), kept, centred=True)
             capped = plain
-            if np.any(self._target > LARGEST_RISE, where=kept):
+            if np.any((self._target > LARGEST_RISE) | ~self._lasting, where=kept):
+                kept = kept & self._lasting
                 capped = Target(self._neutral(np.minimum(self._target, LARGEST_RISE), kept), kept, centred=True)
             targets[name] = plain, capped
         return targets

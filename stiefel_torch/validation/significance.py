@@ -37,7 +37,7 @@ def newey_west_lags(periods: int, horizon: int) -> int:
 
 
 def newey_west_variance(series: np.ndarray, lags: int) -> float:
-    """The variance of the mean, with Bartlett weights."""
+    """The variance of the mean, with Bartlett weights (Newey and West, 1987)."""
     window = np.convolve(series - series.mean(), np.ones(lags + 1))
     return float(window @ window) / (lags + 1) / len(series) ** 2
 
@@ -64,8 +64,28 @@ def estimate(scores: ArrayLike, horizon: int = 1, by_stock: np.ndarray | None = 
         if across_stocks > variance:
             variance, freedom = across_stocks, len(by_stock) - 1
     error, spread = (reuse * variance) ** 0.5, float(series.std(ddof=1))
-    margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * error
+    # Rare losses that a sample happens to lack raise its mean and shrink its variance at once. Skew that points
+    # towards zero warns of that, and widens the interval; skew that points away is not allowed to narrow it.
+    skew = float(((series - mean) ** 3).mean()) / spread**3 if spread > 1e-12 else 0.0
+    skew = min(0.0, skew * np.sign(mean)) / count**0.5
+    margin = _with_skew(float(stdtrit(freedom, 1 - LEVEL / 2)), skew) * error
     # Two filters that agree up to rounding differ by a tiny but steady amount, which is no evidence.
-    p = 1.0 if abs(mean) < 1e-9 else float(2 * stdtr(freedom, -abs(mean) / error)) if error else 0.0
+    p = (
+        1.0
+        if abs(mean) < 1e-9
+        else float(2 * stdtr(freedom, -max(0.0, _without_skew(abs(mean) / error, skew))))
+        if error
+        else 0.0
+    )
     ratio = mean / spread if spread > 1e-12 else None
     return Estimate(mean, error, mean - margin, mean + margin, p, ratio, positive, count)
+
+
+def _without_skew(t: float, skew: float) -> float:
+    """Hall's (1992) cubic transformation, which makes a t statistic symmetric. `skew` is that of the mean."""
+    return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+
+
+def _with_skew(t: float, skew: float) -> float:
+    """The inverse of `_without_skew`."""
+    return t if skew > -1e-9 else 3 * (float(np.cbrt(1 + skew * (t - skew / 6))) - 1) / skew

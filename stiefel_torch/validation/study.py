@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.config.run import BASELINES, TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.methods.base import Checkpoint, PanelMethod
 from stiefel_torch.methods.filters import FilterMethod
@@ -110,7 +110,8 @@ def run_protocol(
             if not method.learns:
                 fixed.add(name)
             if protocol.name == LATER_DATES:
-                blocks[name].append(predicted.copy(order="K"))
+                is_baseline = name in BASELINES and name != model  # there are many, so they are kept at half the size
+                blocks[name].append(predicted.astype(np.float32 if is_baseline else float))
         for name in methods:
             sheet.add(split, name, scores[name])
 

@@ -22,7 +22,7 @@ _WHY_IT_MATTERS = {
 
 
 def sign_answer(estimates: Iterable[Estimate], picked_from: int = 1) -> str:
-    """`yes` if all the estimates lie above zero, and `no` if the lowest lies below.
+    """`yes` if all the estimates lie above zero, and `no` if all lie below.
 
     For the best of several methods, a `yes` needs a p-value that many times smaller (Bonferroni's correction).
     """
@@ -31,8 +31,7 @@ def sign_answer(estimates: Iterable[Estimate], picked_from: int = 1) -> str:
         return NOT_TESTED
     if all(mean > 0 and p < LEVEL / picked_from for mean, p in known):
         return YES
-    mean, p = min(known)
-    return NO if mean < 0 and p < LEVEL else NOT_SHOWN
+    return NO if all(mean < 0 and p < LEVEL for mean, p in known) else NOT_SHOWN
 
 
 def answer(evidence: Evidence | None, model: str, metrics: Sequence[str], picked_from: int = 1) -> str:
@@ -65,6 +64,8 @@ def verdict(evidence: Evidence, model: str, metrics: Sequence[str], picked_from:
         return f"On {evidence.title}, no period could be scored."
     signs = {each: sign_answer(evidence.each_way(model, each).values(), picked_from) for each in metrics}
     standing = {YES: "above zero", NO: "below zero"}.get(signs[metric], "not distinguishable from zero")
+    if signs[metric] == NOT_SHOWN and score.distinguishable and picked_from == 1:
+        standing = "not on one side of zero both with and without the doubtful values"
     if picked_from > 1 and signs[metric] == NOT_SHOWN:
         standing += f", allowing for its being the best of {picked_from}"
     if signs[metric] == YES and (failed := [each for each in metrics if signs[each] != YES]):

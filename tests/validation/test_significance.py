@@ -50,3 +50,12 @@ def test_about_five_percent_of_runs_on_noise_pass(divide, horizon):
             sheet.add(fold.split, "model", fold.scorer.score(fold.predict(model), ["cosine"], by_stock=True))
         passed.append(sheet.evidence("model").scores["model"]["cosine"].distinguishable)
     assert 0.02 <= np.mean(passed) <= 0.08
+
+
+def test_a_fair_bet_with_rare_losses_seldom_passes():
+    losses = np.random.default_rng(0).random((2000, 500)) < 0.016
+    estimates = [estimate(each) for each in 0.016 - losses]
+    assert np.mean([each.distinguishable and each.mean > 0 for each in estimates]) < 0.035
+    assert all(each.distinguishable == (each.low > 0 or each.high < 0) for each in estimates)
+    plain_t = (0.016 - losses).mean(1) / losses.std(1).clip(1e-9) * 500**0.5
+    assert (plain_t > 1.96).mean() > 0.035

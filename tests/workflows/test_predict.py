@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
-from stiefel_torch import read_returns
+from stiefel_torch import read_returns, simulate_market
 
 
 @pytest.fixture
@@ -64,3 +64,39 @@ def test_a_delisted_stock_is_not_ranked_and_a_wild_score_is_named(stiefel, small
     assert "SIM0000" not in ranking.index
     assert "having stopped trading: SIM0000" in stiefel.errors
     assert "bad tick: SIM0001\n" in stiefel.errors
+
+
+def test_a_crash_counts_and_is_named(stiefel, small_file, filters):
+    returns = read_returns(small_file).iloc[-30:].copy()
+    returns.iloc[-1, 3] = -0.8
+    returns.to_csv("new.csv")
+    ranking = table(stiefel("predict", "run", "--data", "new.csv"))
+    assert ranking["score"]["SIM0003"] == pytest.approx(filters[0][::-1] @ returns.iloc[-10:, 3])
+    assert "Ranked on a doubtful move: SIM0003 (-80% on 2010-12-31" in stiefel.errors
+    assert list(ranking) == ["score", "rank", "as_of"]
+    assert set(ranking["as_of"]) == {"2010-12-31"}
+
+
+@pytest.mark.parametrize("updated", [3, 12])
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_partly_updated_file_is_not_ranked_as_yesterdays(stiefel, filters, updated, padded):
+    prices = 100 * (1 + simulate_market(40, 60)).cumprod()
+    prices.iloc[-1, updated:] = np.nan
+    (prices.ffill() if padded else prices).to_csv("new.csv")
+    message = stiefel("predict", "run", "--data", "new.csv", fails=True)
+    assert str(prices.index[-1].date()) in message
+    assert "data.holidays=keep" in message
+    assert len(table(stiefel("predict", "run", "--data", "new.csv", data__holidays="keep"))) == 40
+    assert f"and {32 - updated} more" in stiefel.errors
+
+
+def test_only_members_are_ranked(stiefel, small_file, filters):
+    spells = pd.DataFrame({"stock": ["SIM0001", "SIM0002", "SIM0005"], "start": "2010-01-01", "end": "2011-01-01"})
+    spells.to_csv("members.csv", index=False)
+    assert set(table(stiefel("predict", "run", "--data", small_file, data__universe="members.csv")).index) == set(
+        spells["stock"]
+    )
+    spells.assign(end="2010-06-01").to_csv("members.csv", index=False)
+    assert "no member on 2010-12-31" in stiefel(
+        "predict", "run", "--data", small_file, data__universe="members.csv", fails=True
+    )
