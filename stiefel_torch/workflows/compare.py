@@ -27,6 +27,7 @@ def compare(first: tuple[SavedRun, Result], second: tuple[SavedRun, Result]) -> 
         raise StiefelError(f"{ranking.path} is a ranking run, whose scores do not compare with a training run's")
     before = flatten(ours.config)
     settings = {key: value for key, value in flatten(theirs.config).items() if before.get(key) != value}
+    settings = {key: value for key, value in settings.items() if not key.startswith("chosen_on.")}
     if our_run.manifest["data_hash"] != their_run.manifest["data_hash"]:
         return Comparison(["their data"], settings, {})
     other_targets = [words for words, value in _terms(theirs).items() if value != _terms(ours)[words]]
