@@ -1,6 +1,8 @@
-"""Features of one period's stocks, as float32 (stocks, features). None looks at a label or at another period."""
+"""Features of one period's stocks, as float32 (stocks, features). None looks at a label or at a later period."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from stiefel_torch.inputs.memory import remembered, remembered_lately
 Features = Callable[[Stocks], np.ndarray]
 
 _CLIP = 4.0  # standard deviations
+_SAMPLE_ROWS = 20_000  # they give quantiles to a hundredth of a standard deviation
 
 
 def centred_ranks(values: np.ndarray) -> np.ndarray:
@@ -76,3 +79,30 @@ def averages_and_percentiles(stocks: Stocks) -> np.ndarray:
 def months_and_averages(stocks: Stocks) -> np.ndarray:
     """Every column, zero-filled, and then each variable's average."""
     return np.hstack([zero_filled(stocks), averages(stocks)]) if stocks.months > 1 else zero_filled(stocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """Every column as asinh((x - centre) / spread), with zero for missing.
+
+    Unlike ranks, this keeps the state of the market, since a volatile period's features are large. asinh tames
+    outliers, and still tells stocks apart when a feature drifts out of its old range.
+    """
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def like(cls, periods: Sequence[Stocks]) -> Self:
+        """With the median of the training `periods`, and half the range that holds their middle 68%."""
+        step = 1 + sum(len(each.values) for each in periods) // _SAMPLE_ROWS
+        sample = pd.DataFrame(np.vstack([each.values[place % step :: step] for place, each in enumerate(periods)]))
+        low, middle, high = sample.astype(float).quantile([0.16, 0.5, 0.84]).fillna(0).to_numpy()
+        spread = np.where(high > low, (high - low) / 2, sample.astype(float).std().fillna(0))  # as for a rare flag
+        return cls(middle.astype(np.float32), np.where(spread > 0, spread, np.inf).astype(np.float32))
+
+    def __call__(self, stocks: Stocks) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            scaled = np.arcsinh((stocks.values - self.centre) / self.spread, dtype=np.float32, order="C")
+        scaled[np.isnan(scaled)] = 0
+        return scaled.clip(-_CLIP, _CLIP, out=scaled)

@@ -14,7 +14,7 @@ from stiefel_torch.engine.factors import train_factors
 from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.engine.objective import Objective
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.features import ranked
+from stiefel_torch.inputs.features import Features, ranked
 from stiefel_torch.inputs.memory import remembered_lately
 from stiefel_torch.methods.tables.base import MOST_PERIODS, Sample, Samples
 from stiefel_torch.methods.tables.gram import NormalEquations, centred, rank_equations, total
@@ -69,13 +69,13 @@ def learn_loadings(history: Samples, config: RankConfig) -> np.ndarray:
     return model.A.detach()[0].cpu().numpy()
 
 
-def factors_within(a: np.ndarray, history: Samples, shrinkage: float) -> PeriodFactors:
+def factors_within(a: np.ndarray, history: Samples, shrinkage: float, features: Features = ranked) -> PeriodFactors:
     """Each period's ridge solution within the span of `a`, since a cosine leaves a beta's length open."""
     share = np.array([len(sample.rows) for sample in history], float)
     share /= share.sum()
     covariances, crosses = [], []
     for sample in history:
-        exposures = centred((ranked(sample.stocks) @ a)[sample.rows])
+        exposures = centred((features(sample.stocks) @ a)[sample.rows])
         covariances.append(exposures.T @ exposures / len(exposures) + shrinkage * np.eye(a.shape[1]))
         crosses.append(sample.ranks @ exposures / len(exposures))
     beta = np.linalg.solve(covariances, np.array(crosses)[..., None])[..., 0]
