@@ -17,7 +17,7 @@ from stiefel_torch.inputs.returns import returns_tensor
 from stiefel_torch.methods.goals.preparation import check_size
 from stiefel_torch.methods.own import OwnModel
 from stiefel_torch.methods.registry import baselines_for, model_for
-from stiefel_torch.validation.result import Result
+from stiefel_torch.report.result import ResultWithPlots, with_plots
 from stiefel_torch.validation.study import Maker
 from stiefel_torch.workflows.experiment import Experiment
 from stiefel_torch.workflows.runs import record
@@ -27,7 +27,7 @@ from stiefel_torch.workflows.train import MODEL_NAME, saved
 
 def validate(
     data: Any, models: Any = None, *, out: str | Path | None = None, baselines: bool = True, **settings: Any
-) -> Result:
+) -> ResultWithPlots:
     """Refit `models` inside each split of `data`, and score them on what was held out, as `stiefel train` does.
 
     Args:
@@ -66,16 +66,16 @@ def validate(
     for name, make in baselines_for(config, panel).items() if baselines else ():
         methods[f"{name} (baseline)" if name in methods else name] = make
     experiment = Experiment("train", panel, config, methods, model=next(iter(named)))
-    return experiment.run() if out is None else saved(experiment, Path(out))[1]
+    return with_plots(experiment.run() if out is None else saved(experiment, Path(out))[1])
 
 
-def load_run(path: str | Path) -> Result:
+def load_run(path: str | Path) -> ResultWithPlots:
     """The result of the finished run in the folder `path`, whichever command or call made it.
 
     Example:
         >>> load_run("runs/mine").table  # doctest: +SKIP
     """
-    return record.load(SavedRun.open(Path(path)))
+    return with_plots(record.load(SavedRun.open(Path(path))))
 
 
 def _named(models: Any) -> dict[str, Any]:

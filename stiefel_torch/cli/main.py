@@ -126,7 +126,7 @@ def report(run: Run, overrides: Set = None) -> None:
     from stiefel_torch.workflows.runs.folder import SavedRun
 
     saved = SavedRun.open(run)
-    from stiefel_torch.workflows.report import write_report
+    from stiefel_torch.report.page import write_report
 
     say(str(write_report(saved, overrides or ())))
 

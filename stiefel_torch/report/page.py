@@ -1,52 +1,37 @@
-"""The frame that every report shares, and how numbers are written in it."""
+"""One self-contained page for any Result. The templates choose its sections by what the result holds."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import jinja2
 import tomli_w
 
-from stiefel_torch.validation.significance import Estimate
-from stiefel_torch.workflows.runs.folder import SavedRun
+from stiefel_torch.config.loading import PATH_KEYS, parse_overrides
+from stiefel_torch.data.summary import Summary
+from stiefel_torch.report import plots
+from stiefel_torch.report.numbers import interval_scale, number, scale_of
+from stiefel_torch.validation.books.result import LIMITS
+from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.verdict import METRIC_TITLES, QUESTIONS
+from stiefel_torch.validation.views import learnt, profits, scores
+from stiefel_torch.workflows.runs import record, storage
+from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
+
+REPORT = "report.html"
+_PATH_SETTINGS = {"training.init", *(f"data.{key}" for key in PATH_KEYS)}
 
 
-class Scale(NamedTuple):
-    """An axis for intervals drawn inside a table. It always holds zero."""
-
-    low: float
-    high: float
-
-    def place(self, value: float) -> str:
-        return f"{100 * (value - self.low) / (self.high - self.low or 1):.2f}%"
+def write_report(run: SavedRun, overrides: Sequence[str] = ()) -> Path:
+    """Write RUN/report.html. `overrides` of `[report]` and `[book]` trade again, for this page alone."""
+    changes = parse_overrides(overrides, only=profits.TRADING_TABLES)
+    result = record.load(run)
+    write_atomically(run.path / REPORT, page(profits.traded_again(result, changes) if changes else result, run))
+    return run.path / REPORT
 
 
-def scale_of(values: Iterable[float | None]) -> Scale:
-    known = [0.0, *(value for value in values if value is not None)]
-    return Scale(min(known), max(known))
-
-
-def interval_scale(estimates: Iterable[Mapping[str, Any]]) -> Scale:
-    return scale_of(estimate[part] for estimate in estimates for part in ("low", "mean", "high"))
-
-
-def number(value: float | None, form: str = ".4f") -> str:
-    return "\N{EN DASH}" if value is None else format(value, f"z{form}").replace("-", "\N{MINUS SIGN}")
-
-
-def side(estimate: Estimate | Mapping[str, Any]) -> str:
-    """Where an interval lies: "above" or "below" zero, or "across" it."""
-    known = estimate if isinstance(estimate, Estimate) else Estimate(**estimate)
-    return "across" if not known.distinguishable else "above" if (known.mean or 0) > 0 else "below"
-
-
-def data_name(config: Mapping[str, Any]) -> str | None:
-    """The data's file without the folders above it, since the page is made to be sent on. None if simulated."""
-    return PurePath(config["data"]["path"]).name if "path" in config["data"] else None
-
-
-def render(template: str, run: SavedRun, config: Mapping[str, Any], **context: Any) -> str:
-    """Everything in `context` is escaped, except the charts."""
+def page(result: Result, run: SavedRun | None = None) -> str:
+    """The page's HTML, in which all but the charts is escaped. A saved `run` is named at its foot."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -54,16 +39,40 @@ def render(template: str, run: SavedRun, config: Mapping[str, Any], **context: A
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, side=side, scale=scale_of, interval_scale=interval_scale)
-    data, name = config["data"], data_name(config)
-    training = {**config["training"], "init": PurePath(config["training"]["init"]).name}
-    return environment.get_template(template).render(
-        name=name,
-        folder=run.path.resolve().name,
-        manifest=run.manifest,
+    environment.filters.update(number=number, scale=scale_of, interval_scale=interval_scale)
+    environment.filters.update(estimate=profits.estimate_in, without_folders=without_folders, toml=tomli_w.dumps)
+    environment.globals.update(plots=plots, scores=scores, learnt=learnt, profits=profits, storage=storage)
+    environment.globals.update(LIMITS=LIMITS, QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES)
+    config = without_folders(result.config)
+    file_name = config["data"].get("path")
+    return environment.get_template("page.html").render(
+        result=result,
+        details=result.details,
+        books=result.books,
         config=config,
-        config_text=tomli_w.dumps(
-            {**config, "training": training, "data": data if name is None else {**data, "path": name}}
-        ),
-        **context,
+        run=run,
+        file_name=file_name,
+        summary=_summary(result, file_name),
+        ranking=result.kind == "rank",
+        held_out=scores.held_out(result),
+        metrics=scores.metrics_of(result),
+        traded=profits.has_positions(result.books),
     )
+
+
+def without_folders(value: Any, key: str = "") -> Any:
+    """Settings in which each path is only its last name, since the page is made to be sent on."""
+    if isinstance(value, Mapping):
+        return {name: without_folders(each, f"{key}.{name}") for name, each in value.items()}
+    if isinstance(value, list):
+        return [without_folders(each, key) for each in value]
+    is_path = isinstance(value, str) and ".".join(key.split(".")[-2:]) in _PATH_SETTINGS  # in a sweep's space too
+    return PureWindowsPath(value).name if is_path else value  # which splits at either kind of slash
+
+
+def _summary(result: Result, file_name: str | None) -> list[str]:
+    data = result.details["data"]
+    if result.kind == "rank":
+        source, *rest = data["lines"]
+        return [f"Source: {file_name}" if file_name else source, *rest]
+    return Summary(**data | {"source": file_name or data["source"]}).lines()

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stiefel_torch.report.timeline import timeline
+from stiefel_torch.validation.views.timeline import timeline
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ _UNITS = (
     ("day", "%d %b", 2, 1 / 48),
     ("hour", "%d %b %H:00", 0, 0),
 )
+_MOST_BARS = 60  # that can be told apart in one chart
+PERIOD = "period"
 
 
 class Timeline(NamedTuple):
@@ -35,17 +37,29 @@ class Timeline(NamedTuple):
     @property
     def ticks(self) -> dict[int, str]:
         """Where each group begins. The first may have begun before the data did, so it has no tick unless alone."""
-        return dict(list(zip(self.starts.tolist(), self.names, strict=True))[len(self.names) > 1 :])
+        partial = len(self.names) > 1 and self.unit != PERIOD
+        return dict(list(zip(self.starts.tolist(), self.names, strict=True))[partial:])
 
 
 def timeline(dates: pd.Index, periods_per_year: float) -> Timeline:
     """Numbered periods have no calendar, and are cut into blocks that are named by their first label."""
     if not isinstance(dates, pd.DatetimeIndex):
         size = max(1, round(periods_per_year) if len(dates) >= 3 * periods_per_year else math.ceil(len(dates) / 4))
-        starts = np.arange(0, len(dates), size)
-        return Timeline(f"block of {size} periods", dates[starts].astype(str).tolist(), starts)
+        return _blocks(dates, size)
     span, step = (each / pd.Timedelta(days=1) for each in (dates[-1] - dates[0], dates.diff().median()))
     unit, form = next((unit, form) for unit, form, days, apart in _UNITS if span >= days or step >= apart)
     names = dates.strftime(form).to_numpy()
     starts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
     return Timeline(unit, names[starts].tolist(), starts)
+
+
+def table_timeline(periods: pd.Index) -> Timeline:
+    """A feature table's periods, which are names. A few stand alone; many are grouped, by the calendar if dated."""
+    if len(periods) > _MOST_BARS and not (dates := pd.to_datetime(periods, format="%Y-%m-%d", errors="coerce")).hasnans:
+        return timeline(dates, 1)
+    return _blocks(periods, math.ceil(len(periods) / _MOST_BARS))
+
+
+def _blocks(periods: pd.Index, size: int) -> Timeline:
+    starts = np.arange(0, len(periods), size)
+    return Timeline(f"block of {size} periods" if size > 1 else PERIOD, periods[starts].astype(str).tolist(), starts)

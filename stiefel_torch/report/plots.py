@@ -1,0 +1,113 @@
+"""Each of the report's plots, from a Result. The page and the result's `plot_` methods both draw these."""
+
+from dataclasses import replace
+
+from stiefel_torch.report import charts
+from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
+from stiefel_torch.validation.books.result import LATE, ON_TIME, Books
+from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
+from stiefel_torch.validation.views import learnt, profits, scores
+from stiefel_torch.workflows.runs import storage
+
+METRIC_NAMES = {"cosine": "cosine", "ic": "IC", "rank_ic": "rank IC", "spearman": "Spearman", "ndcg": "NDCG"}
+TIMING_NAMES = {ON_TIME: "on time", LATE: "one period late"}
+_METRIC_COLOURS = (BLUE, PALE_BLUE, GREY)
+_REFITS = {LATER_DATES: ", across walk-forward refits", OTHER_STOCKS: ", across folds of stocks"}
+
+
+def mean_scores(result: Result, protocol: str) -> Chart:
+    evidence = result.protocols[protocol]
+    series = {
+        METRIC_NAMES[metric]: {method: own[metric] for method, own in evidence.scores.items()}
+        for metric in scores.metrics_of(result)
+    }
+    return charts.dots(f"Scores, {evidence.title}", series, "Mean, with its 95% interval", _METRIC_COLOURS)
+
+
+def each_period(result: Result, protocol: str, metric: str) -> Chart:
+    series = scores.each_period(result, protocol, metric)
+    title = f"Each period's {METRIC_NAMES[metric]}, {result.protocols[protocol].title}"
+    return charts.lines(title, series, scores.timeline_of(result, series.index).ticks)
+
+
+def cumulative(result: Result, protocol: str, metric: str) -> Chart:
+    sums = scores.cumulative(result, protocol, metric)
+    title = f"Cumulative {METRIC_NAMES[metric]}, {result.protocols[protocol].title}"
+    return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks)
+
+
+def by_year(result: Result, protocol: str) -> Chart:
+    unit, means = scores.by_year(result, protocol)
+    series = {METRIC_NAMES[metric]: own for metric, own in means.items()}
+    return charts.bars(f"By {unit}, {result.protocols[protocol].title}", series, colours=_METRIC_COLOURS)
+
+
+def decay(result: Result) -> Chart | None:
+    if (found := scores.decay_by_horizon(result)) is None:
+        return None
+    series = dict(zip(("that period alone", "all periods up to it"), found, strict=True))
+    return charts.bars("Decay by horizon", series, "Periods ahead", (BLUE, PALE_BLUE))
+
+
+def filter_weights(result: Result, protocol: str | None) -> Chart:
+    lags = learnt.filter_weights(result, protocol)
+    return charts.lag_weights("The filter" + ("" if lags.refits is None else _REFITS[protocol or ""]), *lags)
+
+
+def lag_factor(number: int, factor: learnt.LagFactor) -> Chart:
+    return charts.lag_weights(f"Factor {number}", *factor.lags)
+
+
+def lag_shapes(result: Result) -> list[Chart]:
+    """Small charts, since there is one for each channel."""
+    shapes = result.tables.get(storage.LAG_SHAPES, {})
+    return [replace(charts.lag_weights(name, each.to_numpy()), size=(260, 140)) for name, each in shapes.items()]
+
+
+def channels(result: Result) -> Chart | None:
+    evidence = result.protocols.get(LATER_DATES)
+    if evidence is None or not evidence.by_channel:
+        return None
+    lost = dict(sorted(evidence.by_channel.items(), key=lambda each: -(each[1].mean or 0.0)))
+    return charts.dots("What each channel adds", {"mean cosine lost": lost}, "Mean cosine lost without it, later dates")
+
+
+def table_factors(result: Result) -> list[learnt.TableFactor]:
+    """The factors of `stiefel` in a ranking run, if it ran."""
+    if storage.LOADINGS not in result.tables:
+        return []
+    features = result.details["data"]["features"]  # as they were read, and not as a CSV file makes them safe
+    loadings = result.tables[storage.LOADINGS].drop(columns="feature").set_axis(features)
+    return learnt.table_factors(loadings, result.tables[storage.BETAS].set_index("period"))
+
+
+def table_beta(number: int, factor: learnt.TableFactor) -> Chart:
+    return charts.bars(f"Factor {number}'s β through time", {"β": factor.beta}, f"β in each past {factor.unit}")
+
+
+def quantiles(books: Books) -> Chart:
+    series: dict[str, dict] = {}
+    for row in books.quantiles.to_dict("records"):
+        series.setdefault(TIMING_NAMES[row["timing"]], {})[row["quantile"]] = profits.estimate_in(row, "excess_return")
+    title = "Yearly return by quantile, before costs" if books.in_money else "Label by quantile"
+    return charts.bars(title, series, "Quantile, from the lowest scores to the highest", (BLUE, ORANGE), books.in_money)
+
+
+def profit(result: Result, books: Books, timing: str) -> Chart:
+    sums = profits.curves(books, timing).set_axis([f"after {books.cost_bps:g} bp", "before costs"], axis=1)
+    title = f"The model's book, traded {TIMING_NAMES[timing]}"
+    return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks, percent=True)
+
+
+def every_profit(result: Result, books: Books) -> Chart:
+    sums = profits.net_curves(books)
+    title = f"Every method's book, traded {TIMING_NAMES[books.timing]}, after {books.cost_bps:g} bp"
+    return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks, percent=True)
+
+
+def turnover(result: Result, books: Books) -> Chart:
+    traded = profits.series(books, books.model, books.timing)["turnover"]
+    time = scores.timeline_of(result, traded.index)
+    series = {"turnover": time.estimates(traded.to_numpy())}
+    return charts.bars(f"Turnover by {time.unit}", series, colours=(PALE_BLUE,), percent=True)

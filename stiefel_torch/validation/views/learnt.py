@@ -1,0 +1,98 @@
+"""What a result's model learnt, and whether its refits agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from stiefel_torch.engine.canonical import NEGLIGIBLE
+from stiefel_torch.engine.model import unit
+from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.significance import Estimate
+from stiefel_torch.validation.stability import refitted_columns
+from stiefel_torch.validation.views.timeline import table_timeline
+
+
+class LagWeights(NamedTuple):
+    """`weights` (depth,) from the fit on all the data, and the same of any `refits` (splits, depth), of length one."""
+
+    weights: np.ndarray
+    refits: np.ndarray | None = None
+
+    @property
+    def agreement(self) -> tuple[float, float] | None:
+        """The median and the lowest of the refits' cosines with the weights."""
+        if self.refits is None:
+            return None
+        cosines = self.refits @ self.weights
+        return float(np.median(cosines)), float(cosines.min())
+
+
+class LagFactor(NamedTuple):
+    """A column of a filter's A, its `beta` for each horizon, and its `share` of the squared betas."""
+
+    lags: LagWeights
+    beta: list[float]
+    share: float
+
+
+class TableFactor(NamedTuple):
+    """A column of a ranker's A.
+
+    Attributes:
+        loadings: By feature, the largest in size first.
+        beta: Its mean in each `unit` of the past periods.
+        share: Its share of the squared betas.
+        positive: The share of the periods in which its beta is above zero.
+    """
+
+    loadings: pd.Series
+    beta: dict[str, Estimate]
+    unit: str
+    share: float
+    positive: float
+
+
+def is_filter(result: Result) -> bool:
+    """Whether the model's forecast is a weighted sum of past returns, whose weights the result holds."""
+    return "determined" in result.arrays
+
+
+def filter_weights(result: Result, protocol: str | None = None) -> LagWeights:
+    """A·beta for the first horizon, beside that of each of the protocol's refits."""
+    refits = result.refits.get(protocol or "")
+    weights = _unit(result.arrays["A"] @ result.arrays["beta"][:, 0])
+    return LagWeights(weights, None if refits is None else _unit(refits[:, 0]))
+
+
+def lag_factors(result: Result, protocol: str | None = None) -> list[LagFactor]:
+    """The columns of A that the data determine. With one horizon that is only the filter, so there are none."""
+    a, beta, refits = result.arrays["A"], result.arrays["beta"], result.refits.get(protocol or "")
+    if beta.shape[1] == 1:
+        return []
+    columns = None if refits is None else refitted_columns(a, refits)
+    shares = (beta**2).sum(1) / (beta**2).sum()
+    return [
+        LagFactor(LagWeights(a[:, k], None if columns is None else columns[:, k]), beta[k].tolist(), shares[k])
+        for k in np.flatnonzero(result.arrays["determined"])
+    ]
+
+
+def table_factors(loadings: pd.DataFrame, betas: pd.DataFrame) -> list[TableFactor]:
+    """The factors that the data determine, from `loadings` (features, factors) and `betas` (periods, factors)."""
+    sizes, time = (betas**2).sum(), table_timeline(betas.index)
+    return [
+        TableFactor(
+            loadings[name].sort_values(key=np.abs, ascending=False, kind="stable"),
+            {group: Estimate(each.mean) for group, each in time.estimates(betas[name].to_numpy()).items()},
+            time.unit,
+            sizes[name] / sizes.sum(),
+            (betas[name] > 0).mean(),
+        )
+        for name in sizes.index[np.sqrt(sizes) > NEGLIGIBLE * np.sqrt(sizes.max())]
+    ]
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    return unit(torch.tensor(values)).numpy()

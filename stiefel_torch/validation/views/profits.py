@@ -1,0 +1,97 @@
+"""A result's books: chosen rows of their table, their curves, and the same scores traded on other terms."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from stiefel_torch.config.loading import with_changes
+from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.validation.books.result import Books
+from stiefel_torch.validation.result import NOT_SHOWN, YES, Result
+from stiefel_torch.validation.significance import Estimate
+from stiefel_torch.validation.trading import books_of
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+Row = dict[str, Any]
+
+TRADING_TABLES = ("report", "book")  # of a config: the settings that no fit depends on
+
+
+def has_positions(books: Books | None) -> bool:
+    """Whether the model's book ever held anything."""
+    return books is not None and books.model in books.headline.index
+
+
+def rows(books: Books, across: str, **fixed: Any) -> dict[Any, Row]:
+    """The table's row for each value of the column `across`.
+
+    The other keys are as `fixed` says, or else the headline's: the model, the judged timing, the main cost, and the
+    least favourable treatment.
+    """
+    keys = {"method": books.model, "timing": books.timing, "cost_bps": books.cost_bps, "leads": True} | fixed
+    del keys["leads" if across == "treatment" else across]
+    table = books.table[books.table[list(keys)].eq(pd.Series(keys)).all(axis=1)]
+    if across == "treatment":
+        table = table.sort_values(["leads", "yearly_return"], ascending=[False, True])
+    return {row[across]: row for row in table.to_dict("records")}
+
+
+def estimate_in(row: Mapping[str, Any], name: str) -> Estimate:
+    """The mean and interval that a row holds as `name`, `name_low` and `name_high`."""
+    mean, low, high = (None if pd.isna(value := row[name + end]) else value for end in ("", "_low", "_high"))
+    return Estimate(mean, low=low, high=high)
+
+
+def series(books: Books, method: str, timing: str) -> pd.DataFrame:
+    """A book's `gross`, `net` and `turnover` by date, under its least favourable treatment."""
+    assert books.series is not None
+    every, treatment = books.series, rows(books, "timing", method=method)[timing]["treatment"]
+    own = (every["method"] == method) & (every["timing"] == timing) & (every["treatment"] == treatment)
+    return every[own].set_index("date")[["gross", "net", "turnover"]]
+
+
+def curves(books: Books, timing: str) -> pd.DataFrame:
+    """The model's summed returns: `net` of costs, and `gross`."""
+    return series(books, books.model, timing)[["net", "gross"]].cumsum()
+
+
+def net_curves(books: Books) -> pd.DataFrame:
+    """Each method's summed returns after costs at the judged timing, the model's first."""
+    methods = sorted(books.headline.index, key=lambda method: method != books.model)
+    return pd.DataFrame({method: series(books, method, books.timing)["net"] for method in methods}).cumsum()
+
+
+def traded_again(result: AnyResult, changes: Mapping[str, Any]) -> AnyResult:
+    """`result`, with its saved predictions traded under these dotted keys of `[report]` and `[book]`.
+
+    Nothing is refitted. The books, the answer to `pays` and its sentence change, and a veto stays in force.
+    """
+    for key in changes:
+        if key.partition(".")[0] not in TRADING_TABLES:
+            raise StiefelError(f"{key} needs a new fit: only the [report] and [book] settings can change afterwards")
+    config = with_changes(result.config, changes)
+    books = _ranking_books(result, config) if result.kind == "rank" else _panel_books(result, config)
+    if books is None or result.books is None:
+        return replace(result, config=config)
+    pays = NOT_SHOWN if books.pays == YES and result.details.get("caveats") else books.pays
+    verdict = [books.sentence if line == result.books.sentence else line for line in result.verdict]
+    return replace(result, books=books, answers=result.answers | {"pays": pays}, verdict=verdict, config=config)
+
+
+def _panel_books(result: Result, values: Mapping[str, Any]) -> Books | None:
+    config = TrainConfig.parse(values)
+    if result.market is None:
+        return None
+    return books_of(result.predictions, result.market, result.model, config, result.details.get("weights", ()))
+
+
+def _ranking_books(result: Result, values: Mapping[str, Any]) -> Books | None:
+    from stiefel_torch.config.ranking import RankConfig
+    from stiefel_torch.validation.tables.books import books_of_table
+
+    if result.books is None:
+        raise StiefelError("[report] and [book] settings have no effect here: this ranking run has no books")
+    return books_of_table(result, RankConfig.parse(values))

@@ -1,0 +1,109 @@
+"""A result's scores: against the other methods', under each treatment, and through time."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.validation.decay import decay
+from stiefel_torch.validation.result import YES, Evidence, Result
+from stiefel_torch.validation.significance import Estimate, estimate
+from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES
+from stiefel_torch.validation.verdict import QUESTIONS, rivals
+from stiefel_torch.validation.views.timeline import Timeline, table_timeline, timeline
+
+_HORIZONS = (1, 2, 3, 5, 10, 21)  # of daily data: the first days, one and two weeks, and a month
+_DIGITS = 4  # to which scores are shown
+
+
+class Standing(NamedTuple):
+    """The model against the other methods, on one protocol.
+
+    Attributes:
+        beats: For each other method, whether the model beats it: `yes`, `no` or `not shown`.
+        best_rival: The other method with the highest mean.
+        counts: Whether a lead means anything. It does not if the model's own mean is not above zero, or is vetoed.
+        has_skill: Whether the answer to the protocol's question is `yes`.
+    """
+
+    beats: dict[str, str]
+    best_rival: str | None
+    counts: bool
+    has_skill: bool
+
+
+def held_out(result: Result) -> list[str]:
+    """The protocols that held something out and scored it, the leading one first."""
+    return [
+        name
+        for name, evidence in result.protocols.items()
+        if name != IN_SAMPLE and evidence.leading(result.model, result.metric)[1].periods
+    ]
+
+
+def metrics_of(result: Result) -> list[str]:
+    """The metrics to show, the leading one first. Format 1 saved no IC."""
+    saved = set(result.table["metric"])
+    return [each for each in ("cosine", "ic", "rank_ic", "spearman", "ndcg") if each in saved]
+
+
+def standing(result: Result, protocol: str) -> Standing:
+    evidence = result.protocols[protocol]
+    beats = rivals(evidence, result.model, result.metric)
+    means = {method: own[result.metric].mean or 0.0 for method, own in evidence.scores.items()}
+    counts = means[result.model] > 0 and not result.details.get("caveats")
+    has_skill = any(result.answers[question] == YES for question, name in QUESTIONS.items() if name == protocol)
+    return Standing(beats, max(beats, key=means.__getitem__, default=None), counts, has_skill)
+
+
+def treatments(result: Result, evidence: Evidence, method: str) -> dict[str, dict[str, Estimate]]:
+    """A method's scores under each treatment of doubtful values, the least favourable first; none if all look alike."""
+    found = {name: own[method] for name, own in evidence.treatments.items()}
+    shown = metrics_of(result)
+    if len({tuple(round(own[metric].mean or 0.0, _DIGITS) for metric in shown) for own in found.values()}) < 2:
+        return {}
+    return dict(sorted(found.items(), key=lambda each: each[1][result.metric].mean or 0.0))
+
+
+def each_period(result: Result, protocol: str, metric: str) -> pd.DataFrame:
+    """`Result.series`, with the model's column first."""
+    series = result.series(protocol, metric)
+    return series[sorted(series, key=lambda method: method != result.model)]
+
+
+def cumulative(result: Result, protocol: str, metric: str) -> pd.DataFrame:
+    """Each method's running sum of scores."""
+    return each_period(result, protocol, metric).fillna(0.0).cumsum()
+
+
+def timeline_of(result: Result, periods: pd.Index) -> Timeline:
+    if result.kind == "rank" and not isinstance(periods, pd.DatetimeIndex):
+        return table_timeline(periods)
+    return timeline(periods, result.details["data"].get("periods_per_year", 1))
+
+
+def by_year(result: Result, protocol: str) -> tuple[str, dict[str, dict[str, Estimate]]]:
+    """The unit that suits the dates, and for each metric the model's mean in each such year, month or block."""
+    table = pd.DataFrame({metric: result.series(protocol, metric)[result.model] for metric in metrics_of(result)})
+    table = table.reindex(result.series(protocol, result.metric).index)
+    time = timeline_of(result, table.index)
+    means = {metric: time.estimates(table[metric].to_numpy(), result.details["horizon"]) for metric in table}
+    if protocol != LATER_DATES:  # an interval for held-out stocks needs each stock's influence, which is not saved
+        means = {metric: {name: Estimate(each.mean) for name, each in own.items()} for metric, own in means.items()}
+    return time.unit, means
+
+
+def later_half(result: Result) -> Estimate:
+    """The model's score over the later half of the scored dates, where a signal that has faded shows."""
+    scores = result.series(LATER_DATES, result.metric)[result.model].to_numpy()
+    return estimate(scores[len(scores) // 2 :], result.details["horizon"])
+
+
+def decay_by_horizon(result: Result) -> tuple[dict[int, Estimate], dict[int, Estimate]] | None:
+    """For each horizon h, the model's mean cosine with the h-th return ahead, and with the sum of the next h."""
+    if result.market is None:
+        return None
+    predictions = result.predictions[result.model]
+    horizons = [each for each in _HORIZONS if each <= max(1, len(predictions) // 4)]
+    alone, summed = decay(predictions, result.market, TrainConfig.parse(result.config), horizons)
+    return dict(zip(horizons, alone, strict=True)), dict(zip(horizons, summed, strict=True))
