@@ -39,7 +39,11 @@ class TrainingSettings(Section):
         None, ge=1, description="Periods drawn for each step; if unset, a filter takes all, and a network chooses."
     )
     steps: int = Field(500, ge=0, le=1_000_000, description="The most steps to take.")
-    tolerance: float = Field(5e-7, ge=0, description="Stop when the estimated gain in mean cosine is below this.")
+    tolerance: Literal["auto"] | Annotated[float, Field(ge=0)] = Field(
+        "auto",
+        description="Stop when the estimated gain in mean cosine is below this; `auto` is 2e-5 under a prior, and "
+        "otherwise 3e-6 for the cosine and 1e-8 for another loss.",
+    )
     learning_rate: float = Field(
         0.9, ge=0, description="A's first step, as a multiple of the estimated angle from the start to the optimum."
     )

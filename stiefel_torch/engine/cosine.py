@@ -1,7 +1,6 @@
 """The mean cosine from a design's inner products, which is the fast way to train on it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ _ROUNDING = 100  # machine epsilons of the typical prediction's length: what an 
 def inverse_length(squares: Tensor) -> Tensor:
     """1 / |S_t| from <S_t, S_t> (..., periods), and zero in a period that has only the others' rounding error."""
     noise = squares.detach().mean(-1, keepdim=True) * (_ROUNDING * torch.finfo(squares.dtype).eps) ** 2
-    return torch.where(squares > noise, squares, noise + torch.inf).rsqrt() + noise * 0  # an overflow shows as NaN
+    return squares.where(squares > noise, torch.inf).rsqrt().add(noise, alpha=0)  # so an overflow shows, as NaN
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,8 @@ class MeanCosine:
     design: Design
     scale: Tensor
 
-    def __call__(self, weights: Tensor, periods: Tensor | None = None) -> Tensor:
-        """The losses (batch, heads) of `weights` (batch, heads, inputs), estimated on `periods` if given."""
-        return _ClosedForm.apply(weights, self, periods)
-
     def with_gradient(self, weights: Tensor, periods: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The losses, and their gradient in the weights.
+        """The losses (batch, heads) of `weights` (batch, heads, inputs), and their gradients, on all or some periods.
 
         A period's term is c · overlap / √squares. Its derivative is c / √squares in the overlap, and
         -term / (2 · squares) in the squares; the design carries both back to the weights.
@@ -44,7 +39,7 @@ class MeanCosine:
         if periods is not None:
             by_overlap = by_overlap * self.design.counted(periods)
         terms = overlap * by_overlap
-        return terms.sum(-1), backward(by_overlap, -terms * inverse * inverse)
+        return terms.sum(-1), backward(by_overlap, (terms * inverse).mul_(inverse).neg_())
 
     def correlation(self) -> Tensor:
         """Each input's mean cosine with the target: the best weights, if the inputs were white."""
@@ -53,20 +48,3 @@ class MeanCosine:
     def select(self, models: Tensor) -> "MeanCosine":
         """The loss of some models of the batch."""
         return MeanCosine(self.design.select(models), self.scale[models])
-
-
-class _ClosedForm(torch.autograd.Function):
-    """Hands the closed-form gradient to autograd."""
-
-    @staticmethod
-    def forward(context: Any, weights: Tensor, cosine: MeanCosine, periods: Tensor | None) -> Tensor:
-        losses, context.gradient = cosine.with_gradient(weights, periods)
-        return losses
-
-    @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
-        if torch.is_grad_enabled():  # only under create_graph=True
-            raise NotImplementedError(
-                "the built-in cosine has first derivatives only; for higher ones, pass a torch function as `loss`"
-            )
-        return context.gradient * outer.unsqueeze(-1), None, None

@@ -57,22 +57,38 @@ def train_factors(
         if callback is not None:
             callback(progress)
 
-    stops = train(
-        model,
-        running.losses,
-        stepper,
-        steps=[each.steps for each in settings],
-        tolerance=[0.0 if size else each.tolerance * objective.units.per_cosine for each in settings],
-        level=objective.units.level,
-        manifold=manifold,
-        batches=shuffled_batches(periods, size, seed) if size else None,
-        callback=watch,
-    )
+    closed_form = objective.penalty is None
+    with torch.inference_mode(closed_form and objective.custom is None and optimizer is None):
+        stops = train(
+            model,
+            running.evaluate if closed_form else objective.of_model,
+            stepper,
+            steps=[each.steps for each in settings],
+            tolerance=[0.0 if size else _tolerance(each, objective) for each in settings],
+            level=objective.units.level,
+            manifold=manifold,
+            batches=shuffled_batches(periods, size, seed) if size else None,
+            callback=watch,
+            autograd=not closed_form,
+        )
     if size:  # the last batch's loss says little
         whole = objective.of_model(model).tolist()
         stops = [stop._replace(loss=loss) for stop, loss in zip(stops, whole, strict=True)]
     vanished = (model().detach().flatten(1) == 0).all(1).tolist()  # as when beta is divided by an infinite length
     return [stop._replace(reason="not finite") if zero else stop for stop, zero in zip(stops, vanished, strict=True)]
+
+
+def _tolerance(settings: TrainingSettings, objective: Objective) -> float:
+    """The gain that is not worth a step, in the units of the loss."""
+    if not isinstance(settings.tolerance, str):
+        in_cosines = settings.tolerance
+    elif objective.prior is not None:
+        in_cosines = 2e-5  # such a fit is for new data, where its score has a sampling error of about 5e-3
+    elif objective.custom is None:
+        in_cosines = 3e-6  # the optimum to five decimals
+    else:
+        in_cosines = 1e-8  # the minimiser to about four, since its error goes with the root of the gain left
+    return in_cosines * objective.units.per_cosine
 
 
 class _RunningModels:
@@ -83,12 +99,18 @@ class _RunningModels:
         self._evaluated = models
         self._models: Tensor | None = None
 
-    def losses(self, model: FactorModel, periods: Tensor | None) -> Tensor:
-        if self._models is None:
-            return self._whole.of_model(model, periods)
+    def evaluate(self, model: FactorModel, periods: Tensor | None) -> Tensor:
+        """The losses, with the gradients left in the model. Both are zero for a model that is left out."""
         coordinates = model()
-        losses = self._part(coordinates[self._models], periods)
-        return coordinates.new_zeros(len(coordinates)).index_copy(0, self._models, losses)
+        if self._models is None:
+            losses, gradient = self._whole.with_gradient(coordinates, periods)
+        else:
+            losses, gradient = (
+                each.new_zeros(len(coordinates), *each.shape[1:]).index_copy(0, self._models, each)
+                for each in self._part.with_gradient(coordinates[self._models], periods)
+            )
+        model.set_gradients(gradient)
+        return losses
 
     def narrow(self, progress: Progress) -> None:
         if 0 < progress.live <= _NARROW_AT * self._evaluated:

@@ -65,11 +65,16 @@ def constrained(model: nn.Module) -> list[ManifoldParameter]:
     return [each for each in model.parameters() if isinstance(each, ManifoldParameter)]
 
 
+def is_orthonormal(parameter: Tensor) -> bool:
+    """Whether `parameter` is held on a Stiefel manifold, under any metric."""
+    return isinstance(parameter, ManifoldParameter) and isinstance(parameter.manifold, geoopt.Stiefel)
+
+
 @torch.no_grad()
 def place_on(manifold: geoopt.Manifold, model: nn.Module) -> None:
     """Move the model's manifold parameters to `manifold`. Between Stiefel metrics, no value changes."""
     for point in constrained(model):
-        if not (isinstance(manifold, geoopt.Stiefel) and isinstance(point.manifold, geoopt.Stiefel)):
+        if not (isinstance(manifold, geoopt.Stiefel) and is_orthonormal(point)):
             point.copy_(manifold.projx(point))
         point.manifold = manifold
 

@@ -46,6 +46,10 @@ class FactorModel(ManifoldModule):
         """Each head's weights A·beta: (batch, heads, inputs)."""
         return self.beta.mT @ self.A.mT
 
+    def set_gradients(self, gradient: Tensor) -> None:
+        """Set A's and beta's gradients from the one in `forward`'s result, as autograd would, but faster."""
+        self.A.grad, self.beta.grad = torch.bmm(self.beta, gradient).mT, torch.bmm(gradient, self.A).mT
+
 
 def unit(values: Tensor, dim: int = -1) -> Tensor:
     """`values` scaled to length one along `dim`. Zero vectors stay zero."""

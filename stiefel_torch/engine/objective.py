@@ -1,24 +1,20 @@
 """What training a FactorModel minimises: a loss on a design, with a prior and a penalty if there are any."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
 from stiefel_torch.engine.cosine import MeanCosine
+from stiefel_torch.engine.custom import CustomLoss, Units, units_of
 from stiefel_torch.engine.design import of_models
-from stiefel_torch.engine.losses import Loss, each_loss, scalar
+from stiefel_torch.engine.losses import Loss, scalar
 from stiefel_torch.engine.model import FactorModel, unit
-from stiefel_torch.errors import StiefelError
 
 Penalty = Callable[[Tensor, Tensor], Tensor]
-HeadLosses = Callable[[Tensor, Tensor | None], Tensor]  # weights and periods -> (batch, heads)
-
-_HALVINGS = 20  # of the weights' length, in the search for a loss's scale: down to a millionth
 
 
 class Prior(NamedTuple):
@@ -35,18 +31,6 @@ class Prior(NamedTuple):
     shift: Tensor
 
 
-class Units(NamedTuple):
-    """How a loss compares with the cosine: near the start, loss ≈ `level` - `per_cosine` · mean cosine.
-
-    With these, a prior, a tolerance and a first step mean the same under any loss. `length` is the length of weights
-    that the loss prefers, or None if it ignores their scale.
-    """
-
-    level: float = 0.0
-    per_cosine: float = 1.0
-    length: float | None = None
-
-
 @dataclass(frozen=True)
 class Objective:
     """The mean over heads of a loss, for each model of a batch. The loss is `cosine` unless `with_loss` replaces it.
@@ -59,22 +43,48 @@ class Objective:
 
     cosine: MeanCosine
     prior: Prior | None = None
-    other_loss: HeadLosses | None = None
+    custom: CustomLoss | None = None
     units: Units = Units()  # noqa: RUF009
     penalty: Penalty | None = None
 
     def __call__(self, coordinates: Tensor, periods: Tensor | None = None) -> Tensor:
         """The losses (batch,) of `coordinates` (batch, heads, inputs), as a FactorModel returns them."""
-        loss, weights = self.other_loss or self.cosine, self.weights(coordinates)
+        if self.custom is not None and self.prior is None:
+            return self.custom(self.weights(coordinates), periods).mean(1)
+        return _ClosedForm.apply(coordinates, self, periods)
+
+    def with_gradient(self, coordinates: Tensor, periods: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The losses, and their gradient in `coordinates`. For the cosine, autograd is not involved."""
         if self.prior is None:
-            return loss(weights, periods).mean(1)
-        level, per_cosine, length = self.units
-        size = vector_norm(weights, dim=-1)
-        if length is not None:  # a prior shapes the direction alone, so the loss is given the length that it prefers
-            weights = weights * (length / size.unsqueeze(-1))
-        shifted = (self.prior.shift * coordinates).sum(-1)
-        scaled = (loss(weights, periods) - level) * size - per_cosine * shifted
-        return level + (scaled / vector_norm(coordinates, dim=-1)).mean(1)
+            losses, gradient = self._at_length(coordinates, periods)
+        else:
+            losses, gradient = self._under_prior(coordinates, periods, self.prior)
+        heads = coordinates.shape[1]
+        return (losses[:, 0], gradient) if heads == 1 else (losses.mean(1), gradient / heads)
+
+    def _at_length(self, weights: Tensor, periods: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Each head's loss and gradient, with `weights` in units of the length that the loss prefers."""
+        loss, length = self.custom or self.cosine, self.units.length
+        if length is None:
+            return loss.with_gradient(weights, periods)
+        losses, gradient = loss.with_gradient(weights * length, periods)
+        return losses, gradient * length
+
+    def _under_prior(self, coordinates: Tensor, periods: Tensor | None, prior: Prior) -> tuple[Tensor, Tensor]:
+        """Each head's loss level + N / |v| and its gradient, where N = (L(w / |w|) - level) · |w| - shift · v.
+
+        N grows in proportion to v, so N = ∇N · v, and the gradient of N / |v| is the part of ∇N across v, over |v|.
+        """
+        level, per_cosine, _ = self.units
+        direction = unit(self.weights(coordinates))
+        losses, gradient = self._at_length(direction, periods)
+        # The gradient of (L - level) · |w| in w is that of L across w, and L - level along it.
+        along = (losses - level).unsqueeze(-1) - (gradient * direction).sum(-1, keepdim=True)
+        by_weights = torch.addcmul(gradient, direction, along)
+        by_coordinates = torch.sub(by_weights @ prior.basis.squeeze(0), prior.shift, alpha=per_cosine)
+        size = vector_norm(coordinates, dim=-1, keepdim=True)
+        ratio = (by_coordinates * coordinates).sum(-1, keepdim=True) / size
+        return level + ratio.squeeze(-1), torch.addcmul(by_coordinates, coordinates, ratio / size, value=-1) / size
 
     def of_model(self, model: FactorModel, periods: Tensor | None = None) -> Tensor:
         """The losses (batch,) of a model, with the penalty."""
@@ -121,73 +131,24 @@ class Objective:
         return replace(self, penalty=penalty)
 
     def with_loss(self, loss: Loss, targets: Tensor, mask: Tensor) -> "Objective":
-        """For one model: minimise `loss(prediction, target, mask)` in the cosine's place.
-
-        `targets` and `mask` are (targets, periods, stocks). The loss is called for each target, on the periods that
-        have one, and both prediction and target are zero outside the mask.
-        """
-        cases = [_Case.of(*each) for each in zip(targets, mask, strict=True)]
-
-        def head_losses(weights: Tensor, periods: Tensor | None = None) -> Tensor:
-            predictions = self.cosine.design.predictions(weights[0]).unbind()
-            return torch.cat([case.loss(loss, own, periods) for case, own in zip(cases, predictions, strict=True)])[
-                None
-            ]
-
-        probe = unit(self.weights(self.start()).nan_to_num())
-        return replace(self, other_loss=head_losses, units=_units(head_losses, self.cosine, probe))
+        """For one model: minimise `loss(prediction, target, mask)` for each of `targets` (targets, periods, stocks)."""
+        custom = CustomLoss.build(self.cosine.design, loss, targets, mask)
+        direction = unit(self.weights(self.start()).nan_to_num())
+        return replace(self, custom=custom, units=units_of(custom, self.cosine, direction))
 
 
-class _Case(NamedTuple):
-    """One target, on the `periods` that have it: (periods, stocks)."""
+class _ClosedForm(torch.autograd.Function):
+    """Hands `Objective.with_gradient` to autograd."""
 
-    periods: Tensor
-    target: Tensor
-    mask: Tensor
-    complete: bool
+    @staticmethod
+    def forward(context: Any, coordinates: Tensor, objective: Objective, periods: Tensor | None) -> Tensor:
+        losses, context.gradient = objective.with_gradient(coordinates, periods)
+        return losses.clone()
 
-    @classmethod
-    def of(cls, target: Tensor, mask: Tensor) -> "_Case":
-        periods = (target * mask).any(-1).nonzero().squeeze(1)
-        return cls(periods, (target * mask)[periods], mask[periods], bool(mask[periods].all()))
-
-    def loss(self, loss: Loss, prediction: Tensor, batch: Tensor | None) -> Tensor:
-        periods, target, mask = self[:3]
-        if batch is not None and (drawn := torch.isin(periods, batch.to(periods.device))).any():
-            periods, target, mask = periods[drawn], target[drawn], mask[drawn]
-        prediction = prediction.contiguous()
-        if len(periods) < len(prediction):
-            prediction = prediction[periods]
-        return each_loss(loss, (prediction if self.complete else prediction * mask)[None], target, mask)
-
-
-@torch.enable_grad()
-def _units(loss: HeadLosses, cosine: MeanCosine, direction: Tensor) -> Units:
-    """Measure a loss against the cosine, at the unit weights `direction`."""
-
-    def value(length: float) -> float:
-        return float(loss(length * direction, None).detach().mean())
-
-    length, best, halved = 1.0, value(1.0), value(0.5)
-    if not math.isfinite(best):
-        raise StiefelError(f"the loss is {best} at the start: it must be finite, also where the mask is false")
-    scale_free = math.isclose(best, halved, rel_tol=1e-4)
-    if not scale_free:
-        length = min((2.0**-halvings for halvings in range(-3, _HALVINGS)), key=value)
-    # Skill changes sign with the weights, and the loss's level does not.
-    level = (value(length) + value(-length)) / 2
-    # Where half the inputs have the wrong sign there is little skill, so both gradients point to the optimum.
-    astray = direction.clone()
-    astray[..., 1::2] *= -1
-    astray.requires_grad_()
-    own, reference = (
-        _across(torch.autograd.grad(losses.mean(), astray)[0], astray.detach())
-        for losses in (loss(length * astray, None), cosine(astray))
-    )
-    per_cosine = own / reference if own > 0 and reference > 0 else 1.0
-    return Units(level, per_cosine, None if scale_free else length)
-
-
-def _across(gradient: Tensor, direction: Tensor) -> float:
-    """The length of the part of `gradient` that turns the unit `direction`."""
-    return float(vector_norm(gradient - direction * (gradient * direction).sum(-1, keepdim=True)))
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        if torch.is_grad_enabled():  # only under create_graph=True
+            raise NotImplementedError(
+                "this loss has first derivatives only; for higher ones, pass a torch function as `loss`, with no prior"
+            )
+        return context.gradient * outer.view(-1, 1, 1), None, None

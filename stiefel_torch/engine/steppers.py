@@ -46,7 +46,7 @@ class Stepper:
         if self.searches:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", geoopt.optim.rlinesearch.LineSearchWarning)  # returned instead
-                self.optimizer.step(lambda: float(evaluate().sum()))
+                self.optimizer.step(torch.no_grad()(lambda: float(evaluate().sum())))
         else:
             self.optimizer.step()
         if not isinstance(self.optimizer, geoopt.optim.mixin.OptimMixin):  # torch's own know nothing of manifolds

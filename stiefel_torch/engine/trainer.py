@@ -11,11 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from stiefel_torch.engine.manifold import constrained, geoopt, orthonormality_error, place_on
+from stiefel_torch.engine.manifold import geoopt, is_orthonormal, orthonormality_error, place_on
 from stiefel_torch.engine.steppers import Stepper
 
 _GPU_STEPS_BETWEEN_CHECKS = 8  # asking whether to stop makes the host wait for the GPU
 _OFF_THE_MANIFOLD = 0.01  # float32 drifts by about 1e-5; a retraction that overflowed is off by about 1
+
+Reason = Literal["converged", "step limit", "stopped early", "not finite"]
 
 
 class Progress(NamedTuple):
@@ -31,7 +33,7 @@ class Progress(NamedTuple):
 class Stop(NamedTuple):
     """Why one model's training ended, after how many steps, and at what loss."""
 
-    reason: Literal["converged", "step limit", "stopped early", "not finite"]
+    reason: Reason
     steps: int
     loss: float
 
@@ -48,6 +50,7 @@ def train(
     manifold: geoopt.Manifold | None = None,
     batches: Iterable[Any] | None = None,
     callback: Callable[[Progress], bool | None] | None = None,
+    autograd: bool = True,
 ) -> list[Stop]:
     """Minimise `objective(model, batch)` in place.
 
@@ -61,6 +64,7 @@ def train(
         manifold: Replaces that of the model's manifold parameters.
         batches: What the objective is given at each step, such as `shuffled_batches`; None each time by default.
         callback: Called before each step, and after the last. It ends training by returning True.
+        autograd: False if `objective` sets the parameters' gradients itself.
     """
     stepper = optimizer if isinstance(optimizer, Stepper) else Stepper(optimizer)
     if manifold is not None:
@@ -68,28 +72,34 @@ def train(
     parameters = list(model.parameters())
     limit, allowed = parameters[0].new_tensor(steps), 2 * parameters[0].new_tensor(tolerance)
     check_every = _GPU_STEPS_BETWEEN_CHECKS if parameters[0].is_cuda else 1
-    running, ends = limit >= 0, torch.zeros_like(limit)
+    evaluate = functools.partial(_by_autograd, objective) if autograd else objective
+    running, taken, final_losses, final_norms = limit >= 0, limit * 0, limit * 0, limit * 0
     moved, interrupted = True, False
 
     for step, batch in enumerate(itertools.repeat(None) if batches is None else batches):
-        evaluate = functools.partial(_evaluate, model, objective, batch)
-        losses = evaluate()
+        losses = evaluate(model, batch)
         norms = stepper.gradient_norm(losses)
 
-        far = (norms.square() >= allowed * (losses - level).abs()) & moved  # false for a NaN, too
-        ends = torch.where(running, torch.stack([losses, norms, far, torch.full_like(losses, step)]), ends)
+        # A model that has stopped keeps its last figures.
+        final_losses, final_norms = losses.where(running, final_losses), norms.where(running, final_norms)
+        far = final_norms.square() >= allowed * (final_losses - level).abs()  # false for a NaN, too
         running = running & far & (limit > step)
         if step % check_every == 0:
-            live = int(running.sum())
-        interrupted = callback is not None and bool(callback(Progress(step, ends[0], ends[1], running, live)))
+            live = int(running.sum()) if moved else 0
+        interrupted = callback is not None and bool(callback(Progress(step, final_losses, final_norms, running, live)))
         if interrupted or not live:
             break
 
         with _still(parameters, running) if live < len(losses) or check_every > 1 else nullcontext():
-            moved = stepper.step(step, evaluate)
+            moved = stepper.step(step, functools.partial(evaluate, model, batch))
+        taken = taken + running
 
     model.zero_grad()
-    return _stops(ends, _intact(model, len(losses)), interrupted)
+    sound = _intact(parameters, len(losses)) & (final_losses + final_norms).isfinite()
+    return [
+        Stop(_reason(is_sound, is_far and moved, interrupted), int(count), loss)
+        for is_sound, is_far, count, loss in torch.stack([sound, far, taken, final_losses], 1).tolist()
+    ]
 
 
 def shuffled_batches(periods: int, size: int, seed: int = 0) -> Iterator[Tensor]:
@@ -100,7 +110,7 @@ def shuffled_batches(periods: int, size: int, seed: int = 0) -> Iterator[Tensor]
 
 
 @torch.enable_grad()
-def _evaluate(model: nn.Module, objective: Callable[[Any, Any], Tensor], batch: Any) -> Tensor:
+def _by_autograd(objective: Callable[[Any, Any], Tensor], model: nn.Module, batch: Any) -> Tensor:
     """Each model's loss, leaving the gradients in the parameters."""
     model.zero_grad()
     losses = objective(model, batch)
@@ -117,21 +127,18 @@ def _still(parameters: list[nn.Parameter], running: Tensor) -> Iterator[None]:
         each.copy_(torch.where(running.view(-1, *[1] * (each.ndim - 1)), each, old).view_as(each))
 
 
-def _intact(model: nn.Module, models: int) -> Tensor:
+def _intact(parameters: list[nn.Parameter], models: int) -> Tensor:
     """Whether each model is finite and on its manifold. Some LAPACKs answer an overflow with zeros, and not NaN."""
-    checks = [each.isfinite() for each in model.parameters()]
-    on_stiefel = [each for each in constrained(model) if isinstance(each.manifold, geoopt.Stiefel)]
-    checks += [orthonormality_error(each) < _OFF_THE_MANIFOLD for each in on_stiefel]
+    checks = [
+        orthonormality_error(each) < _OFF_THE_MANIFOLD if is_orthonormal(each) else each.isfinite()
+        for each in parameters
+    ]
     return torch.cat([each.reshape(models, -1) for each in checks], 1).all(1)
 
 
-def _stops(ends: Tensor, intact: Tensor, interrupted: bool) -> list[Stop]:
-    stops = []
-    for loss, norm, far, steps, sound in torch.cat([ends, intact[None]]).T.tolist():
-        if not (sound and math.isfinite(loss + norm)):
-            stops.append(Stop("not finite", int(steps), loss))
-        elif far:
-            stops.append(Stop("stopped early" if interrupted else "step limit", int(steps), loss))
-        else:
-            stops.append(Stop("converged", int(steps), loss))
-    return stops
+def _reason(sound: bool, far: bool, interrupted: bool) -> Reason:
+    if not sound:
+        return "not finite"
+    if not far:
+        return "converged"
+    return "stopped early" if interrupted else "step limit"

@@ -65,7 +65,7 @@ def cosine_objective(sets: Sequence[TrainingSet]) -> Objective:
         mask = stack([each.full_mask for each in sets])
     if priors := [each.prior for each in sets if each.prior is not None]:
         prior = Prior(torch.stack([each.basis for each in priors]), torch.stack([each.shift for each in priors]))
-    days = ((targets.amax(2) != 0) | (targets.amin(2) != 0)).sum(-1)
+    days = torch.stack([each.lengths.count_nonzero((1, 2)) for each in sets])
     design = LagDesign.build(stack([each.inputs for each in sets]), targets, mask, sharing)
     return Objective(MeanCosine(design, days.to(targets.dtype).reciprocal().repeat(sharing, 1)), prior)
 
