@@ -100,7 +100,7 @@ class StiefelFactors(BaseEstimator):
         manifold: Any = _DEFAULT.training.manifold,
         batch_periods: int | None = _DEFAULT.training.batch_periods,
         steps: int = _DEFAULT.training.steps,
-        tolerance: float = _DEFAULT.training.tolerance,
+        tolerance: float | str = _DEFAULT.training.tolerance,
         learning_rate: float = _DEFAULT.training.learning_rate,
         beta_learning_rate: float = _DEFAULT.training.beta_learning_rate,
         schedule: str = _DEFAULT.training.schedule,
@@ -159,7 +159,8 @@ class StiefelFactors(BaseEstimator):
 
     def settings(self) -> ModelSettings:
         """The parameters as a config's settings. A function or object of your own stands beside them."""
-        given = {name: value for name, value in vars(self).items() if name not in self._own_parts()}
+        own = self._own_parts()
+        given = {name: value for name, value in vars(self).items() if name not in own}
 
         def among(names: Mapping[str, Any]) -> dict[str, Any]:
             return {name: plain(given[name]) for name in names if given.get(name) is not None}

@@ -41,8 +41,8 @@ class TrainingSettings(Section):
     steps: int = Field(500, ge=0, le=1_000_000, description="The most steps to take.")
     tolerance: Literal["auto"] | Annotated[float, Field(ge=0)] = Field(
         "auto",
-        description="Stop when the estimated gain in mean cosine is below this; `auto` is 2e-5 under a prior, and "
-        "otherwise 3e-6 for the cosine and 1e-8 for another loss.",
+        description="Stop when the estimated gain in mean cosine is below this; `auto` finds the plain optimum to "
+        "about five decimals, and is 2e-5 under a prior.",
     )
     learning_rate: float = Field(
         0.9, ge=0, description="A's first step, as a multiple of the estimated angle from the start to the optimum."

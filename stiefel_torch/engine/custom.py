@@ -43,7 +43,7 @@ class CustomLoss:
         return cls(design, loss, kept)
 
     def __call__(self, weights: Tensor, periods: Tensor | None = None) -> Tensor:
-        """The losses (1, heads) of `weights` (1, heads, inputs). Heads that are periods of one target share its loss."""
+        """The losses (1, heads) of `weights` (1, heads, inputs). Heads that are one target's periods share a loss."""
         predictions = self.design.predictions(weights.squeeze(0)).unbind()
         losses = [self._of_target(*each, periods) for each in zip(predictions, self.targets, strict=True)]
         return torch.cat(losses).expand(weights.shape[:2])
@@ -82,7 +82,9 @@ def units_of(loss: CustomLoss, cosine: MeanCosine, direction: Tensor) -> Units:
         found = float(loss(length * direction).detach().mean())
         return math.inf if math.isnan(found) else found
 
-    scale_free = math.isclose(value(1.0), value(0.5), rel_tol=1e-5) and math.isclose(value(1.0), value(1e3), rel_tol=1e-4)
+    scale_free = math.isclose(value(1.0), value(0.5), rel_tol=1e-5) and math.isclose(
+        value(1.0), value(1e3), rel_tol=1e-4
+    )
     length = 1.0 if scale_free else min(_LENGTHS, key=value)
     level = (value(length) + value(-length)) / 2  # skill changes sign with the weights, and the level does not
     if not math.isfinite(level):
@@ -90,11 +92,12 @@ def units_of(loss: CustomLoss, cosine: MeanCosine, direction: Tensor) -> Units:
     # With half of their signs flipped the weights have little skill, so both gradients point to the optimum.
     astray = direction.clone()
     astray[..., 1::2] *= -1
-    own = length * _turning(loss.with_gradient(length * astray)[1], astray)
-    reference = _turning(cosine.with_gradient(astray)[1], astray)
-    return Units(level, own / reference if own > 0 and reference > 0 else 1.0, None if scale_free else length)
+    own = length * _across(loss.with_gradient(length * astray)[1], astray)
+    reference = _across(cosine.with_gradient(astray)[1], astray)
+    ratio = float((vector_norm(own) / vector_norm(reference)).copysign((own * reference).sum()))
+    return Units(level, ratio if 0 < abs(ratio) < math.inf else 1.0, None if scale_free else length)
 
 
-def _turning(gradient: Tensor, direction: Tensor) -> float:
-    """The length of the part of `gradient` that turns the unit `direction`."""
-    return float(vector_norm(gradient - direction * (gradient * direction).sum(-1, keepdim=True)))
+def _across(gradient: Tensor, direction: Tensor) -> Tensor:
+    """The part of `gradient` that turns the unit `direction`."""
+    return gradient - direction * (gradient * direction).sum(-1, keepdim=True)

@@ -14,6 +14,7 @@ from stiefel_torch.engine.steppers import OptimizerFactory, Stepper, named_optim
 from stiefel_torch.engine.trainer import Progress, Stop, shuffled_batches, train
 
 _STEP_LENGTHS = 0.03, 0.03  # for A and beta: with these, Adam turns a random start to the optimum in about 300 steps
+_EARLY_STEPS = 6  # a fit that converges within these is on nearly white inputs
 _NARROW_AT = 0.75  # of the models being evaluated; copying a design for fewer savings would not pay
 
 
@@ -49,7 +50,7 @@ def train_factors(
     else:
         stepper = stepper_for(model, first, optimizer, rates=_STEP_LENGTHS, steps=first.steps)
     # A line search fits each batch as well as it can, so it would end at the last one's optimum.
-    size = None if stepper.searches else first.batch_periods
+    size = None if first.batch_periods is None or stepper.searches else first.batch_periods
     running = _RunningModels(objective, len(settings))
 
     def watch(progress: Progress) -> None:
@@ -64,8 +65,7 @@ def train_factors(
             running.evaluate if closed_form else objective.of_model,
             stepper,
             steps=[each.steps for each in settings],
-            tolerance=[0.0 if size else _tolerance(each, objective) for each in settings],
-            level=objective.units.level,
+            converged=None if size else _stopping_rule(settings, objective),
             manifold=manifold,
             batches=shuffled_batches(periods, size, seed) if size else None,
             callback=watch,
@@ -74,21 +74,35 @@ def train_factors(
     if size:  # the last batch's loss says little
         whole = objective.of_model(model).tolist()
         stops = [stop._replace(loss=loss) for stop, loss in zip(stops, whole, strict=True)]
-    vanished = (model().detach().flatten(1) == 0).all(1).tolist()  # as when beta is divided by an infinite length
-    return [stop._replace(reason="not finite") if zero else stop for stop, zero in zip(stops, vanished, strict=True)]
+    has_beta = model.beta.any((1, 2)).tolist()  # dividing it by an infinite length leaves zeros
+    return [stop if sound else stop._replace(reason="not finite") for stop, sound in zip(stops, has_beta, strict=True)]
 
 
-def _tolerance(settings: TrainingSettings, objective: Objective) -> float:
-    """The gain that is not worth a step, in the units of the loss."""
+def _stopping_rule(settings: Sequence[TrainingSettings], objective: Objective) -> Callable[..., Tensor]:
+    """A model has converged when the gain that is left, about |gradient|² / (2 · score), is within its tolerance.
+
+    That is exact near the optimum on white inputs, where the loss's curvature is the score itself.
+    """
+    level, per_cosine, _ = objective.units
+    tolerances = [_tolerances(each, objective) for each in settings]
+    early, later = (2 * abs(per_cosine) * objective.cosine.scale.new_tensor(tolerances)).T
+
+    def converged(step: int, losses: Tensor, norms: Tensor) -> Tensor:
+        return norms * norms < (early if step <= _EARLY_STEPS else later) * (losses - level).abs()
+
+    return converged
+
+
+def _tolerances(settings: TrainingSettings, objective: Objective) -> tuple[float, float]:
+    """The gain in mean cosine that is not worth a step: in the first `_EARLY_STEPS`, and after them."""
     if not isinstance(settings.tolerance, str):
-        in_cosines = settings.tolerance
-    elif objective.prior is not None:
-        in_cosines = 2e-5  # such a fit is for new data, where its score has a sampling error of about 5e-3
-    elif objective.custom is None:
-        in_cosines = 3e-6  # the optimum to five decimals
-    else:
-        in_cosines = 1e-8  # the minimiser to about four, since its error goes with the root of the gain left
-    return in_cosines * objective.units.per_cosine
+        return settings.tolerance, settings.tolerance
+    if objective.prior is not None:
+        return 2e-5, 2e-5  # such a fit is for new data, where its score has a sampling error of about 5e-3
+    if objective.custom is not None:
+        return 1e-8, 1e-8  # the minimiser to about three decimals, since its error goes with the root of the gain
+    # The optimum to about five decimals. A slow fit has flat directions, in which up to ten times more is left.
+    return 5e-6, 5e-7
 
 
 class _RunningModels:

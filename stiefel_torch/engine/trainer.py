@@ -45,8 +45,7 @@ def train(
     optimizer: Optimizer | Stepper,
     *,
     steps: int | Sequence[int],
-    tolerance: float | Sequence[float] = 0.0,
-    level: float = 0.0,
+    converged: Callable[[int, Tensor, Tensor], Tensor] | None = None,
     manifold: geoopt.Manifold | None = None,
     batches: Iterable[Any] | None = None,
     callback: Callable[[Progress], bool | None] | None = None,
@@ -59,8 +58,7 @@ def train(
         objective: Returns a scalar, or a loss for each model.
         optimizer: A torch optimiser of the model's parameters, or a stepper that also sets its rates.
         steps: The most steps, for all models or for each. One that has stopped stands still.
-        tolerance: A model has converged when the gain left, |gradient|² / (2 · |loss - level|), is within this.
-        level: The loss of a model with no skill.
+        converged: From the step, the losses and the gradients' norms, says which models may stop.
         manifold: Replaces that of the model's manifold parameters.
         batches: What the objective is given at each step, such as `shuffled_batches`; None each time by default.
         callback: Called before each step, and after the last. It ends training by returning True.
@@ -70,20 +68,22 @@ def train(
     if manifold is not None:
         place_on(manifold, model)
     parameters = list(model.parameters())
-    limit, allowed = parameters[0].new_tensor(steps), 2 * parameters[0].new_tensor(tolerance)
+    limit = parameters[0].new_tensor(steps)
     check_every = _GPU_STEPS_BETWEEN_CHECKS if parameters[0].is_cuda else 1
     evaluate = functools.partial(_by_autograd, objective) if autograd else objective
-    running, taken, final_losses, final_norms = limit >= 0, limit * 0, limit * 0, limit * 0
+    running, settled = limit >= 0, limit < 0
+    taken = final_losses = final_norms = torch.zeros_like(limit)
     moved, interrupted = True, False
 
     for step, batch in enumerate(itertools.repeat(None) if batches is None else batches):
         losses = evaluate(model, batch)
         norms = stepper.gradient_norm(losses)
 
-        # A model that has stopped keeps its last figures.
+        # A model that has stopped keeps its last figures, and its reason.
         final_losses, final_norms = losses.where(running, final_losses), norms.where(running, final_norms)
-        far = final_norms.square() >= allowed * (final_losses - level).abs()  # false for a NaN, too
-        running = running & far & (limit > step)
+        if converged is not None:
+            settled = settled | (running & converged(step, losses, norms))
+        running = running & ~settled & (limit > step) & (losses + norms < torch.inf)  # false for a NaN, too
         if step % check_every == 0:
             live = int(running.sum()) if moved else 0
         interrupted = callback is not None and bool(callback(Progress(step, final_losses, final_norms, running, live)))
@@ -96,9 +96,10 @@ def train(
 
     model.zero_grad()
     sound = _intact(parameters, len(losses)) & (final_losses + final_norms).isfinite()
+    rows = torch.stack([sound, settled.expand_as(sound), taken.expand_as(sound), final_losses], 1).tolist()
     return [
-        Stop(_reason(is_sound, is_far and moved, interrupted), int(count), loss)
-        for is_sound, is_far, count, loss in torch.stack([sound, far, taken, final_losses], 1).tolist()
+        Stop(_reason(is_sound, is_settled or not moved, interrupted), int(count), loss)
+        for is_sound, is_settled, count, loss in rows
     ]
 
 
@@ -136,9 +137,9 @@ def _intact(parameters: list[nn.Parameter], models: int) -> Tensor:
     return torch.cat([each.reshape(models, -1) for each in checks], 1).all(1)
 
 
-def _reason(sound: bool, far: bool, interrupted: bool) -> Reason:
+def _reason(sound: bool, converged: bool, interrupted: bool) -> Reason:
     if not sound:
         return "not finite"
-    if not far:
+    if converged:
         return "converged"
     return "stopped early" if interrupted else "step limit"

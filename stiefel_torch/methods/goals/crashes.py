@@ -40,8 +40,9 @@ def with_crash_risk(returns: Tensor, as_read: Tensor, large: Tensor, task: Task)
 
 
 def _rough_filter(inputs: Tensor, targets: Tensor) -> Tensor:
-    """Each lag's regression coefficient, averaged over octaves: lag 1, lags 2 and 3, lags 4 to 7, and so on."""
+    """Each lag's regression coefficient, averaged over bands of half an octave: 1, 2, 3, 4 and 5, 6 and 7, 8 to 11."""
     coefficients = daily_products(inputs, targets).sum(0) * reciprocal(sum_of_squares(targets, 0).sum())
-    octave = torch.arange(1, len(coefficients) + 1, device=inputs.device).log2().floor()
-    same_octave = (octave[:, None] == octave).to(inputs.dtype)
-    return same_octave @ coefficients / same_octave.sum(1)
+    lags = torch.arange(1, len(coefficients) + 1, device=inputs.device)
+    band = (2 * lags.log2()).floor()
+    same_band = (band[:, None] == band).to(inputs.dtype)
+    return same_band @ coefficients / same_band.sum(1)

@@ -19,10 +19,7 @@ from stiefel_torch.engine.objective import Objective
 from stiefel_torch.engine.trainer import Progress, Stop
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import Customisation
-from stiefel_torch.methods.filters import task_of as task_of
-from stiefel_torch.methods.goals.preparation import check_size as check_size
-from stiefel_torch.methods.goals.preparation import days_needed as days_needed
-from stiefel_torch.methods.goals.preparation import preparation_of, prepare, returns_of
+from stiefel_torch.methods.goals.preparation import preparation_of, prepare
 from stiefel_torch.methods.goals.training_set import TrainingSet, cosine_objective, with_loss
 
 _THREADS_FROM = 100_000  # values; below this, waking other threads costs more than they save, above all under load
@@ -41,7 +38,7 @@ class Job(NamedTuple):
     @property
     def size(self) -> int:
         """How many values each of its steps works on."""
-        return max(1, returns_of(self.data).numel() * len(self.settings.horizons))
+        return max(1, self.data.returns.size * len(self.settings.horizons))
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ def fit_many(jobs: Sequence[Job], watch: BatchWatcher | None = None) -> list[Fit
         prepared: dict[Hashable, TrainingSet] = {}
         for position in positions:
             job = jobs[position]
-            key = id(job.data), preparation_of(job.settings)
+            key = (id(job.data), preparation_of(job.settings)) if len(positions) > 1 else None
             try:
                 if key not in prepared:
                     prepared[key] = prepare(job.data, job.settings, device)
@@ -133,7 +130,7 @@ def _batches(jobs: Sequence[Job]) -> Iterator[tuple[list[int], torch.device]]:
     groups: dict[Hashable, list[int]] = {}
     for position, job in enumerate(jobs):
         together = job.own == _BUILT_IN and trains_in_batches(job.settings.training)
-        key = (returns_of(job.data).shape[1], shape_of(job.settings)) if together else position
+        key = (len(job.data.returns), shape_of(job.settings)) if together else position
         groups.setdefault(key, []).append(position)
     for positions in groups.values():
         values = max(jobs[position].size for position in positions)
@@ -154,22 +151,20 @@ def _train(jobs: list[Job], objective: Objective, watch: Callable[[Snapshot], No
     first, start = jobs[0], _start(jobs, objective)
     model = FactorModel.nearest(start, min(first.settings.factors, start.shape[-1]))
 
-    def filters() -> Tensor:
-        weights = objective.weights(model().detach())
+    def filters(dtype: torch.dtype) -> Tensor:
+        weights = objective.weights(model().detach()).to(dtype)
         return unit(weights) if objective.scale_free else weights
 
     def callback(progress: Progress) -> None:
         if watch is not None:
-            watch(Snapshot(*progress[:4], filters(), model.A.detach()))
+            watch(Snapshot(*progress[:4], filters(start.dtype), model.A.detach()))
 
     settings = [job.settings.training for job in jobs]
     stops = train_factors(
         model, objective, settings, first.own.optimizer, first.own.manifold, seed=first.settings.seed, callback=callback
     )
     # A stays orthonormal only to the training dtype's rounding, so the filters are factorised anew in float64.
-    trained = filters().to("cpu", torch.float64)
-    if objective.scale_free:
-        trained = unit(trained)
+    trained = filters(torch.float64).cpu()
     return [_result(*each, first.settings.factors) for each in zip(trained, stops, strict=True)]
 
 

@@ -8,11 +8,11 @@ from torch.nn.functional import pad
 from stiefel_torch.config.base import resolve
 from stiefel_torch.config.model import GOALS, ModelSettings
 from stiefel_torch.data.doubts import Doubt
-from stiefel_torch.data.panel import Panel, panel_from_returns
+from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import remove_market
 from stiefel_torch.engine.targets import enough_history, has_gaps
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.returns import returns_tensor
+from stiefel_torch.inputs.returns import group_codes, returns_tensor
 from stiefel_torch.methods.filters import task_of
 from stiefel_torch.methods.goals.crashes import with_crash_risk
 from stiefel_torch.methods.goals.training_set import TrainingSet
@@ -38,17 +38,11 @@ def check_size(returns: Tensor, settings: ModelSettings) -> None:
         )
 
 
-def returns_of(data: Panel | Tensor) -> Tensor:
-    return data if isinstance(data, Tensor) else returns_tensor(data)
-
-
 def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> TrainingSet:
     """The data as the goal wants them: without doubtful values or the market's move, and with members as targets."""
-    as_read = returns_of(data).to(device, getattr(torch, settings.dtype))
-    if isinstance(data, Tensor):
-        data = panel_from_returns(__import__("pandas").DataFrame(data.numpy().T), "", "frame")
+    as_read = returns_tensor(data).to(device, getattr(torch, settings.dtype))
     members = None if data.eligible is None else _by_stock(data.eligible[:-1], device)
-    doubts = _by_stock(data.doubts, device) if _heeds_doubts(data, settings) else None
+    doubts = None if data.doubts is None else _by_stock(data.doubts, device)
     groups = group_codes(data, settings)
     if has_gaps(as_read):  # a stock that is listed later must not change an earlier fit
         kept = ~as_read.isnan().all(1)
@@ -77,12 +71,6 @@ def preparation_of(settings: ModelSettings) -> str:
     return settings.model_dump_json(exclude={"training", "factors", "seed"})
 
 
-def _heeds_doubts(data: Panel, settings: ModelSettings) -> bool:
-    """The plain optimum of a frame is that of the very numbers that were handed over."""
-    is_exact = GOALS[settings.goal].protocol == "in_sample" and data.summary.layout == "frame"
-    return data.doubts is not None and not is_exact
-
-
 def _by_stock(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(values.T.copy()).to(device)
 
@@ -96,7 +84,3 @@ def _why_no_target(data: Panel, settings: ModelSettings) -> str:
         f"nothing to learn from: {missing:.0%} of the returns are missing, and no day has two stocks that move and "
         f"have min_history = {settings.min_history} of their {settings.depth} lags; lower min_history or depth"
     )
-
-
-def group_codes(data, settings):
-    return None

@@ -4,14 +4,14 @@ import torch
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_market
-from stiefel_torch.methods.goals.fitting import Job, fit
+from stiefel_torch.methods.goals.fitting import Job, fit, objective_of
 from tests import dense
 
 LAG = np.arange(1, 251)
 
 
 def filter_of(returns, **settings):
-    return fit(Job(returns, ModelSettings.parse(settings))).filters[0]
+    return fit(Job(dense.panel(returns), ModelSettings.parse(settings))).filters[0]
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,13 @@ def test_with_every_idea_off_and_stocks_alike_it_is_the_plain_optimum():
     off = {"prior": False, "clip": "off", "half_life": "off", "whitening": 0.0}
     found = filter_of(returns, depth=30, forecast={**off, "scale_stocks": False, "scale_days": False})
     assert found @ filter_of(returns, goal="in_sample", depth=30, market="mean") > 0.9999
+
+
+def test_whitening_keeps_momentum_where_stocks_outnumber_periods():
+    # Each stock has a lasting mean of its own, which in so short a panel is also its largest component.
+    panel = dense.panel(dense.noise(1000, 60) + 0.3 * dense.noise(1000, 1, seed=1))
+    default, none, full = (
+        objective_of(panel, ModelSettings.parse({"depth": 12, "forecast": each})).cosine.correlation().mean()
+        for each in ({}, {"whitening": 0.0}, {"whitening": 1.0})
+    )
+    assert default > 0.9 * none > 2 * full

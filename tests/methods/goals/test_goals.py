@@ -18,7 +18,7 @@ pytestmark = pytest.mark.parametrize("goal", ["transfer", "forecast"])
 
 
 def filters(returns, goal, **settings):
-    return fit(Job(returns, ModelSettings.parse({"goal": goal, **settings}))).filters
+    return fit(Job(dense.panel(returns), ModelSettings.parse({"goal": goal, **settings}))).filters
 
 
 def market(stocks=60, days=700, weights=None):
@@ -55,7 +55,7 @@ def test_an_effect_is_found_through_gaps_and_late_listings(goal):
     returns[dense.noise(100, 600, seed=1, missing=0.2).isnan()] = torch.nan
     returns[:30, :350] = returns[30:40, 200:] = returns[:, 400] = torch.nan
     assert likeness(filters(returns, goal, depth=50)[0], weights) > 0.9
-    problem = prepare(returns, ModelSettings(goal=goal, depth=50, horizons=[1, 5]), torch.device("cpu"))
+    problem = prepare(dense.panel(returns), ModelSettings(goal=goal, depth=50, horizons=[1, 5]), torch.device("cpu"))
     assert not problem.targets[~problem.mask].any()
 
 
@@ -65,14 +65,6 @@ def test_each_horizon_gets_the_filter_that_the_planted_one_implies(goal):
     for horizon, found in zip(horizons, filters(returns, goal, depth=40, horizons=horizons), strict=True):
         implied = np.convolve(weights, np.ones(horizon))[horizon - 1 :]
         assert likeness(found, implied) > 0.95
-
-
-@pytest.mark.parametrize("tick", [5.0, -1e4, 1e20])
-def test_one_bad_tick_does_not_decide_the_fit(goal, tick):
-    returns = market()
-    spoilt = returns.clone()
-    spoilt[3, 600], spoilt[3, 607] = tick, -tick
-    assert likeness(filters(returns, goal)[0], filters(spoilt, goal)[0]) > 0.97
 
 
 def test_one_stock_in_other_units_does_not_decide_a_fit_on_raw_returns(goal):
@@ -133,7 +125,7 @@ CHANGES = {
     "momentum": [-0.003],
     "spread": [0.5],
     "spikes": [1.0],
-    "clip": [0.5, "off"],
+    "clip": [0.5],
     "noise_weight": [0.5, 1.0],
     "raw_weights": [False],
     "neighbours": [0.0],

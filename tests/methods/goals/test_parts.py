@@ -3,31 +3,41 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import softmax
-from scipy.stats import multivariate_normal
 
 from stiefel_torch.config.goals import GoalSettings
-from stiefel_torch.methods.goals import posterior
 from stiefel_torch.methods.goals.components import shared_components
 from stiefel_torch.methods.goals.evidence import Evidence, lag_evidence
+from stiefel_torch.methods.goals.posterior import posterior
 from tests import dense
 
+LAG = np.arange(1, 251)
 
-def test_the_posterior_is_the_mixture_of_gaussians_written_out():
-    lag, noise = np.arange(1, 41), 0.006**2
-    measured = 0.01 / lag + 0.006 * np.random.default_rng(0).standard_normal(40)
-    odds, means = [], []
-    for floor, floor_odds in posterior._FLOORS.items():
-        shapes, variances = (each.numpy() for each in posterior._kernel(40, floor))
-        for spread, spread_odds in posterior._SPREADS.items():
-            prior = spread**2 * shapes * variances @ shapes.T
-            for reversal, reversal_odds in posterior._REVERSALS.items():
-                centre, total = 0.001 - reversal / lag, prior + noise * np.eye(40)
-                likelihood = multivariate_normal(centre, total).logpdf(measured)
-                odds.append(np.log(floor_odds * spread_odds * reversal_odds) + likelihood)
-                means.append(centre + prior @ np.linalg.solve(total, measured - centre))
-    found = posterior.posterior(Evidence(torch.tensor(measured), noise), GoalSettings(momentum=0.001, spikes=0.0))
-    assert found.mean.numpy() == pytest.approx(softmax(odds) @ np.array(means), abs=1e-10)
+
+def posterior_mean(measured, noise, **settings):
+    return posterior(Evidence(torch.tensor(measured), noise), GoalSettings(**settings)).mean.numpy()
+
+
+@pytest.mark.parametrize(
+    ("truth", "most"),
+    [(-0.02 / LAG, 0.02), (0.05 / LAG, 0.1), (0.01 * (LAG // 40 == 2), 0.25), (0.05 * (LAG == 77), 0.1)],
+    ids=["the centre", "its opposite", "a band", "a spike"],
+)
+def test_the_posterior_is_far_nearer_the_truth_than_the_measurements_are(truth, most):
+    errors = 0.006 * np.random.default_rng(0).standard_normal((10, len(LAG)))
+    left = [posterior_mean(truth + each, 0.006**2) - truth for each in errors]
+    assert np.square(left).mean() < most * np.square(errors).mean()
+
+
+def test_exact_measurements_are_believed_and_worthless_ones_are_not():
+    measured = 0.01 * np.random.default_rng(0).standard_normal(len(LAG))
+    assert posterior_mean(measured, 1e-4**2) == pytest.approx(measured, abs=2e-4)
+    assert posterior_mean(measured, 1e4, reversal=0.03, momentum=0.0) == pytest.approx(-0.03 / LAG, abs=1e-4)
+
+
+def test_at_one_lag_the_posterior_is_the_textbook_normal_one():
+    # The prior's variance is spread², and up to 9% more for the part that never fades.
+    found = posterior_mean(np.array([0.04]), 0.02**2, reversal=0.0, momentum=0.0, spread=0.02, spikes=0.0)
+    assert 0.04 / 2 < found[0] < 0.04 * 1.09 / 2.09
 
 
 def test_the_stated_noise_is_the_scatter_of_the_correlations_when_stocks_move_together():

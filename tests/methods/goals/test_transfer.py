@@ -9,7 +9,7 @@ from tests import dense
 
 
 def held_out_score(train, test, **settings):
-    return float(dense.mean_cosine(test, fit(Job(train, ModelSettings.parse(settings))).filters[0]))
+    return float(dense.mean_cosine(test, fit(Job(dense.panel(train), ModelSettings.parse(settings))).filters[0]))
 
 
 @pytest.mark.parametrize("stocks", [20, 60])
@@ -24,7 +24,10 @@ def test_it_learns_the_chance_autocorrelation_of_a_shared_move_and_not_of_the_no
     factor = dense.noise(1, 600, seed=1)
     returns = dense.noise(40, 600) + 30 * dense.noise(40, 1, seed=2) * factor
     shared = (dense.lag_tensor(factor, 100)[0].T @ factor[0, 100:])[None]
-    ours, plain = (fit(Job(returns, ModelSettings(goal=goal, depth=100))).filters for goal in ("transfer", "in_sample"))
+    ours, plain = (
+        fit(Job(dense.panel(returns), ModelSettings(goal=goal, depth=100))).filters
+        for goal in ("transfer", "in_sample")
+    )
     assert torch.cosine_similarity(ours, shared) > torch.cosine_similarity(plain, shared) + 0.25
 
 
