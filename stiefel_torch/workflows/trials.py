@@ -27,7 +27,7 @@ from stiefel_torch.workflows.reserve import Selection
 _VALUES_IN_A_CHUNK, _TRIALS_IN_A_CHUNK = 2**22, 32
 _GPU_FACTOR = 16
 _CHANNELS = 16  # roughly, how many values a model of bars makes of each return
-_SECONDS_A_FIT, _SECONDS_A_VALUE = 0.01, 2e-7  # rough CPU time, measured on 30 to 700 stocks
+_SECONDS_A_FIT, _SECONDS_A_VALUE = 0.005, 6e-8  # rough CPU time, measured on 30 to 700 stocks
 
 Outcome = float | str  # a trial's score, or why it has none
 
