@@ -31,9 +31,10 @@ def load(
     if data is not None:
         changes["data.path"] = str(data)
     config = kind.parse(with_changes(read_source(source) if source else {}, changes))
-    for key, value in flatten(config.model_dump()).items():
+    typed, values = dict(kind.settings()), flatten(config.model_dump())
+    for key in sorted(values.keys() - typed.keys()):  # a table of free keys lets any TOML value in
         try:
-            json.dumps(value, allow_nan=False)  # as run.json will; a table of free keys lets any TOML value in
+            json.dumps(values[key], allow_nan=False)  # as run.json will
         except (TypeError, ValueError):
             raise StiefelError(f"{key} cannot hold inf, nan or a date: expected finite numbers or text") from None
     return config

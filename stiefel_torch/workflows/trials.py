@@ -59,7 +59,7 @@ def chunks_of(selection: Selection, configs: Mapping[int, TrainConfig]) -> list[
         if isinstance(model_for(config, selection.data), StiefelFilter)
     }
     chunks = [
-        chunk([number], _on_gpu(config, cells * _CHANNELS), cells * _CHANNELS)
+        chunk([number], _on_gpu(config, cells), cells * _CHANNELS)
         for number, config in configs.items()
         if number not in shapes
     ]

@@ -1,9 +1,11 @@
 import tomllib
+from datetime import date
 
 import pytest
 
 from stiefel_torch.config.base import suggestion
 from stiefel_torch.config.loading import load
+from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.workflows.runs.folder import to_toml
@@ -31,6 +33,10 @@ def test_a_key_is_suggested_only_if_it_is_near(wrong, more, expected):
 def test_what_a_run_cannot_record_is_refused(values):
     with pytest.raises(StiefelError, match=r"sweep\.space\.depth.* cannot hold inf, nan or a date"):
         load(TrainConfig, None, overrides=[f"sweep.space.depth={values}"])
+
+
+def test_a_setting_that_takes_a_date_still_does():
+    assert load(RankConfig, None, overrides=["windows.first=2003-01-31"]).windows.first == date(2003, 1, 31)
 
 
 def test_paths_count_from_the_config_and_overrides_from_the_working_folder(tmp_path, monkeypatch):
