@@ -10,19 +10,25 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.book import BookSettings
-from stiefel_torch.data.doubts import WRONG_PRICES, Doubt
+from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.market.activity import idle_periods
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.validation.treatments import TREATMENTS
 
 HISTORY = 21  # a month of trading days: the rows before a period that any rule here reads
-AS_READ, NO_GROUP = "as read", "no group"
+NO_GROUP = "no group"
 
 _LARGEST_RETURN = 1e6  # so that a corrupt value cannot overflow float32
-_TREATMENTS = {"without wrong prices": WRONG_PRICES, "without doubtful values": tuple(Doubt)}
 _CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}
 
-Cells = tuple[np.ndarray, np.ndarray]  # rows and columns
+
+class Moves(NamedTuple):
+    """A few cells, and their returns."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    returns: np.ndarray
 
 
 class Labels(NamedTuple):
@@ -41,12 +47,12 @@ class Market:
     """The last `periods` rows of a panel, as a trader meets them.
 
     Attributes:
-        returns: float32, and zero where there is none.
+        sound_returns: float32, and zero where there is none or it is doubtful.
+        doubtful: For each treatment that differs, the doubtful returns that it counts as well.
         eligible: Where a position may be opened: in a liquid member with a price in the row before.
         halted: Members with no price in the row before, which did trade within `HISTORY` rows.
         unwanted: Where a position must be closed: the stock has left the universe, or never trades again.
         stuck: Where no order can be filled, since the row before had no price or a stale one.
-        treatments: For each treatment of doubtful values that differs, the cells whose return it takes as zero.
     """
 
     def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
@@ -58,7 +64,8 @@ class Market:
         returns = as_rows(panel.returns, _LARGEST_RETURN)
         priced = ~np.isnan(returns)
         returns[~priced] = 0
-        self.returns, self.priced = returns[first:], priced[first:]
+        self.sound_returns, self.priced = returns[first:], priced[first:]
+        self.doubtful = self._set_doubtful_aside()
 
         self._member = np.ones_like(self.priced) if panel.members is None else self._day_before(panel.members)
         if labels:  # a table lists the stocks that can be traded, and whether one has a label is known only afterwards
@@ -73,7 +80,6 @@ class Market:
         self.halted = self._member & ~quoted & np.ascontiguousarray(idle[:-1] < HISTORY)
         self.unwanted = ~self._member | delisted
         self.stuck = ~is_open & ~delisted
-        self.treatments = self._treatments()
 
     @cached_property
     def rebalances(self) -> np.ndarray:
@@ -111,13 +117,19 @@ class Market:
         counted = self.eligible & self.priced if self.labels else self.eligible
         return {name: total / np.maximum(counted.sum(1), 1) for name, total in self.earnings(counted).items()}
 
+    def returns(self, treatment: str) -> np.ndarray:
+        """A copy of all the returns that `treatment` counts."""
+        returns, moves = self.sound_returns.copy(), self.doubtful[treatment]
+        returns[moves.rows, moves.columns] = moves.returns
+        return returns
+
     def earnings(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """Σ position · return in each row, under each treatment."""
-        total = np.einsum("ts,ts->t", positions, self.returns).astype(float)
-        earned = {}
-        for name, cells in self.treatments.items():
-            earned[name] = total - np.bincount(cells[0], positions[cells] * self.returns[cells], len(total))
-        return earned
+        sound = np.einsum("ts,ts->t", positions, self.sound_returns).astype(float)
+        return {
+            name: sound + np.bincount(rows, positions[rows, columns] * returns, len(sound))
+            for name, (rows, columns, returns) in self.doubtful.items()
+        }
 
     def _day_before(self, values: np.ndarray) -> np.ndarray:
         """For each scored row, the panel's row before it. Before the panel, all stocks count alike."""
@@ -137,18 +149,18 @@ class Market:
             liquid &= value >= np.partition(value, -most, axis=1)[:, -most, None]
         return liquid
 
-    def _treatments(self) -> dict[str, Cells]:
-        """A move across a gap counts under all of them: whoever held the stock could not get out of it."""
-        nowhere = np.zeros(0, int)
-        found = {AS_READ: (nowhere, nowhere)}
-        if self._panel.doubts is None:
-            return found
-        doubts = self._panel.doubts[self._first :]
-        rows, columns = np.nonzero((doubts != 0) & (self.returns != 0))
-        for name, causes in _TREATMENTS.items():
-            chosen = np.isin(doubts[rows, columns], [cause for cause in causes if cause != Doubt.GAP])
-            if chosen.sum() > max(len(cells[0]) for cells in found.values()):
-                found[name] = rows[chosen], columns[chosen]
+    def _set_doubtful_aside(self) -> dict[str, Moves]:
+        """A move across a gap counts under every treatment: whoever held the stock could not get out of it."""
+        marks = self._panel.doubts
+        doubts = np.zeros(self.priced.shape, np.int8) if marks is None else marks[self._first :]
+        rows, columns = np.nonzero((doubts != 0) & (doubts != Doubt.GAP.value) & (self.sound_returns != 0))
+        moves = Moves(rows, columns, self.sound_returns[rows, columns])
+        self.sound_returns[rows, columns] = 0
+        found: dict[str, Moves] = {}
+        for name, left_out in TREATMENTS.items():
+            counted = ~np.isin(doubts[rows, columns], left_out)
+            if all(counted.sum() < len(earlier.rows) for earlier in found.values()):
+                found[name] = Moves(*(each[counted] for each in moves))
         return found
 
 

@@ -7,7 +7,9 @@ from stiefel_torch.validation.books.market import Market
 _DUST = 1e-12  # what rounding leaves of a position when its last tranche is closed
 
 
-def hold(weights: np.ndarray, market: Market, delay: int, tranches: int = 1, scheduled: bool = False) -> np.ndarray:
+def hold(
+    weights: np.ndarray, market: Market, treatment: str, delay: int, tranches: int = 1, scheduled: bool = False
+) -> np.ndarray:
     """The position in each row, for weights that are traded `delay` periods after their own row.
 
     Positions drift with prices between trades. A stock that has left the universe is sold. An order in a stock that
@@ -16,19 +18,21 @@ def hold(weights: np.ndarray, market: Market, delay: int, tranches: int = 1, sch
     Args:
         weights: (periods, stocks).
         market: The same periods and stocks.
+        treatment: Which doubtful returns the positions drift with.
         delay: 0 trades at the close that the weights were made from.
         tranches: Each period opens a book with 1 / `tranches` of the capital, and holds it for as many periods
             (Jegadeesh and Titman, 1993).
         scheduled: Whether to trade only the weights of `market.rebalances`.
     """
-    positions = np.zeros_like(weights)
-    wanted, returns = positions[delay:], market.returns[delay:]
+    positions = np.zeros(weights.shape, np.float32)
+    wanted = positions[delay:]
     wanted[:] = weights[: len(wanted)]
     if scheduled:
+        returns = market.returns(treatment)[delay:]
         for row in np.flatnonzero(~market.rebalances[: len(wanted)]):
             wanted[row] = wanted[row - 1] + wanted[row - 1] * returns[row - 1]
     elif tranches > 1:
-        _overlap(weights, returns, tranches, out=wanted)
+        _overlap(weights, market.returns(treatment)[delay:], tranches, out=wanted)
     np.copyto(positions, 0, where=market.unwanted)
     for row in np.flatnonzero(market.stuck[1:].any(1)) + 1:
         np.copyto(positions[row], positions[row - 1], where=market.stuck[row])

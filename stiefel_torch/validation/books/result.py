@@ -13,6 +13,8 @@ LIMITS = (
 )
 _OUTSIDE_JSON = ("series", "positions")
 
+Rows = list[dict[str, Any]]
+
 
 @dataclass(frozen=True, eq=False)
 class Books:
@@ -81,10 +83,10 @@ class Books:
         return cls(**parts, series=series, positions=positions)
 
 
-def as_frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def as_frame(rows: Rows) -> pd.DataFrame:
     """Rows as a frame, with NaN for None even where a whole column has no value."""
     return pd.DataFrame([{key: float("nan") if value is None else value for key, value in row.items()} for row in rows])
 
 
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+def _records(frame: pd.DataFrame) -> Rows:
     return frame.astype(object).where(frame.notna(), None).to_dict("records")

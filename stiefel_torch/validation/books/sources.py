@@ -7,10 +7,10 @@ import numpy as np
 
 from stiefel_torch.validation.books.accounts import with_interval
 from stiefel_torch.validation.books.market import Market, trailing_sums
+from stiefel_torch.validation.books.result import Rows
 from stiefel_torch.validation.books.weights import Quantiles, by_blocks, centred
 from stiefel_torch.validation.significance import Estimate, estimate
-
-Rows = list[dict[str, Any]]
+from stiefel_torch.validation.treatments import AS_READ
 
 _GAINS_SHOWN = 5
 _LIQUIDITY = ("least traded third", "middle third", "most traded third")
@@ -19,8 +19,7 @@ _FEWEST_STOCKS = 3  # two stocks always correlate perfectly
 
 def forward_returns(market: Market, treatment: str, periods: int) -> np.ndarray:
     """Each stock's compounded return over `periods` rows, starting with each row that has so many ahead."""
-    returns = market.returns.copy()
-    returns[market.treatments[treatment]] = 0
+    returns = market.returns(treatment)
     if periods == 1:
         return returns
     logs = np.log1p(np.maximum(returns, -1 + 1e-6, out=returns), out=returns)  # a total loss has no logarithm
@@ -41,16 +40,17 @@ def quantile_returns(scores: np.ndarray, forward: np.ndarray, count: int) -> np.
 
 def largest_gains(positions: np.ndarray, market: Market) -> Rows:
     """The positions that gained or lost most in one period, as read. A wrong price shows here first."""
-    peaks = by_blocks(lambda held, returns: np.abs(held * returns).max(1), positions, market.returns)
+    as_read = market.returns(AS_READ)
+    peaks = by_blocks(lambda held, returns: np.abs(held * returns).max(1), positions, as_read)
     rows = np.sort(np.argsort(-peaks, kind="stable")[:_GAINS_SHOWN])
-    gains = positions[rows] * market.returns[rows]
+    gains = positions[rows] * as_read[rows]
     order = np.argsort(-np.abs(gains), axis=None, kind="stable")[:_GAINS_SHOWN]
     return [
         {
             "date": market.dates[rows].astype(str)[place],
             "stock": str(market.stocks[stock]),
             "weight": float(positions[rows[place], stock]),
-            "return": float(market.returns[rows[place], stock]),
+            "return": float(as_read[rows[place], stock]),
             "gain": float(gains[place, stock]),
         }
         for place, stock in zip(*np.unravel_index(order, gains.shape), strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stiefel_torch.config.book import BookSettings
-from stiefel_torch.validation.books.market import AS_READ
+from stiefel_torch.validation.treatments import AS_READ
 
 Row = Mapping[str, Any]
 

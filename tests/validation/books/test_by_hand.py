@@ -89,6 +89,16 @@ def test_a_halted_stock_cannot_be_sold_and_its_move_is_booked_when_it_trades_aga
     assert books.exposure["unpriced_share"] == pytest.approx(2 / 12)
 
 
+@pytest.mark.parametrize("holding", [1, 3])
+def test_a_treatment_that_leaves_a_move_out_neither_drifts_nor_pays_for_it(holding):
+    returns, doubts = np.array([[99, 0], [0.1, 0], [-0.99, 0], [0, 0]]), np.zeros((4, 2), np.int8)
+    doubts[[0, 2], 0] = Doubt.SPIKE, Doubt.REBOUND
+    spiked = run([FIRST] * 4, market(returns, doubts=doubts), holding=holding)
+    clean = run([FIRST] * 4, returns * (doubts == 0), holding=holding)
+    same(series(spiked, "net", treatment="without wrong prices"), series(clean, "net"))
+    assert series(spiked, "gross")[0] == pytest.approx(99 / holding)
+
+
 def test_a_late_order_waits_for_its_stock_to_trade():
     returns = [[NAN, 0], [0.3, 0], [0, 0]]
     books = run([FIRST, FIRST, FIRST], returns, holding=2, lag=1)
