@@ -1,189 +1,143 @@
-"""The figures of docs/ranking.md. Times are CPU seconds on one thread.
+"""The figures of docs/ranking.md. Times are CPU seconds on one thread. Brackets hold standard errors.
 
-python benchmarks/ranking.py table    all ten methods under both protocols; needs STIEFEL_DATA
-python benchmarks/ranking.py parts    what each part of `stiefel` adds, on three tables; needs STIEFEL_DATA
-python benchmarks/ranking.py speed    against LightGBM and scikit-learn, on 38,000 x 420 simulated values
-python benchmarks/ranking.py memory   each method's peak on that table
+python -m benchmarks.ranking daily FOLDER   FOLDER/PANEL/table.parquet beside qlib's scores; needs STIEFEL_DATA
+python -m benchmarks.ranking half_years     `stiefel` against `ridge` on six tables; needs STIEFEL_DATA
+python -m benchmarks.ranking methods        all ten methods under both protocols; needs STIEFEL_DATA
+python -m benchmarks.ranking fair_games     how often noise gets a `yes`
+python -m benchmarks.ranking speed          against LightGBM, on 38,000 x 420 simulated values
+python -m benchmarks.ranking large FOLDER   the whole command on 3,000 x 500 x 150 values, which it writes in FOLDER
 """
 
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
+from benchmarks.half_years import half_year_table
 from stiefel_torch import backtest
 from stiefel_torch.config.loading import load
-from stiefel_torch.config.ranking import RankConfig
+from stiefel_torch.config.ranking import METHODS, RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
-from stiefel_torch.data.tables.table import ranking_table
-from stiefel_torch.inputs.features import months_and_averages, zero_filled
-from stiefel_torch.methods.tables import stepwise_ridge, subset_bayes
-from stiefel_torch.methods.tables.moments import centred
-from stiefel_torch.methods.tables.problem import mean_spearman, stacked
-from stiefel_torch.methods.tables.search import toggle_search
 from stiefel_torch.validation.significance import estimate
-from stiefel_torch.validation.tables.backtest import Outcome, Study, Task, run_task
-from stiefel_torch.validation.tables.protocol import gap_of, pose, predicted_positions
-from stiefel_torch.validation.tables.results import collect
-from stiefel_torch.workflows.rank import load_table
+from stiefel_torch.workflows import parallel
 
 PROTOCOLS = ("strict", "same_period")
-ALL = load(RankConfig, "rank_all").methods
+STAND_IN = "ranking/nyse_half_years.csv.gz"
 
 
 def real(name: str) -> Path:
     if "STIEFEL_DATA" not in os.environ:
-        raise SystemExit(f"point STIEFEL_DATA at a folder that holds ranking/{name}")
-    return Path(os.environ["STIEFEL_DATA"], "ranking", name)
+        raise SystemExit(f"point STIEFEL_DATA at a folder that holds {name}")
+    return Path(os.environ["STIEFEL_DATA"], name)
 
 
-def large_table() -> pd.DataFrame:
-    return simulated_table(periods=42, stocks=905, variables=70)
+def with_error(values: Any, horizon: int = 1, digits: int = 3) -> str:
+    found = estimate(values, horizon)
+    return "" if found.mean is None else f"{found.mean:.{digits}f} ({found.error or np.nan:.{digits}f})"
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.process_time()
-    return work(), time.process_time() - start
+def by_period(result: Any) -> pd.DataFrame:
+    return result.scores.pivot(index="period", columns="method", values="spearman")
 
 
-def outcomes_of(config: RankConfig, method: str) -> dict[Task, Outcome]:
-    """On a table read anew, so that no method gains from the features that another has cached."""
-    study = Study(load_table(config), config, (method,))
-    return {task: run_task(study, task) for task in study.tasks()}
+def daily(folder: str) -> None:
+    """One fit before each panel's test years, as qlib's has."""
+    config, means = load(RankConfig, "qlib_table"), {}
+    for panel in sorted(real("bars").iterdir()):
+        path, first = Path(folder, panel.name, "table.parquet"), (panel / "test_from.txt").read_text().strip()
+        windows = {"gap": 2, "first": first, "refit_every": 10_000}
+        result = backtest(path, ["stiefel", "ridge"], columns=config.table.model_dump(), windows=windows)
+        labels = pd.read_parquet(path, columns=["date", "stock", "label"])
+        peers = pd.read_parquet(panel / "peer.parquet").merge(labels).dropna().set_index("date")
+        theirs = peers[["qlib", "tuned", "label"]].groupby("date").corr("spearman").xs("label", level=1)
+        scores = by_period(result).join(theirs.set_axis(theirs.index.astype(str))[["qlib", "tuned"]]).dropna()
+        means[panel.name], seconds = scores.mean(), result.leaderboard["seconds"].round(1).to_dict()
+        leads = {name: with_error(scores["stiefel"] - scores[name], 2, 4) for name in ("ridge", "qlib", "tuned")}
+        print(panel.name, "stiefel leads by", leads, "seconds", seconds, flush=True)
+    table = pd.DataFrame(means)
+    print(table.assign(mean=table.mean(axis=1)).round(4))
 
 
-def with_error(values: dict[str, Any]) -> str:
-    return "" if values["mean"] is None else f"{values['mean']:.3f} ({values['error']:.3f})"
+def half_years() -> None:
+    """The first three tables served to choose the linear head's form. The others did not."""
+    closes = {path.stem: pd.read_parquet(path) for path in real("markets").glob("*.parquet")}
+    bars = pd.read_parquet(real("bars/csi300_2010_2020/bars.parquet"))
+    closes["csi300_2010_2020"] = bars.pivot(index="date", columns="stock", values="close")
+    tables: dict[str, tuple[Any, dict[str, Any]]] = {"NYSE stand-in": (real(STAND_IN), {})}
+    for name in ("ftse100_1988_2015", "nse_2003_2011", "sp500_2013_2018", "csi300_2010_2020"):
+        tables[name] = half_year_table(closes[name]), {}
+    preset = load(RankConfig, "us_fundamentals")
+    columns = {"columns": preset.table.model_dump(), "windows": preset.windows.model_dump()}
+    tables["us_fundamentals"] = real("ranking/us_fundamentals.csv"), columns
+    for name, (table, settings) in tables.items():
+        for protocol in PROTOCOLS:
+            result = backtest(table, ["stiefel", "ridge"], protocol=protocol, **settings)
+            scores, networks = by_period(result).dropna(), result.scores["choice"].str.startswith("network").sum()
+            lead = with_error(scores["stiefel"] - scores["ridge"], result.details["horizon"])
+            means = scores.mean().round(3).to_dict()
+            print(name, protocol, f"{len(scores)} periods", means, "lead", lead, f"{networks} networks", flush=True)
 
 
-def table() -> None:
+def methods() -> None:
     for protocol in PROTOCOLS:
-        config = load(RankConfig, "rank_all", real("nyse_half_years.csv.gz"), [f"protocol={protocol}"])
-        outcomes = {task: each for method in ALL for task, each in outcomes_of(config, method).items()}
-        print(
-            f"{protocol}: method | Spearman | NDCG | behind the first | final | seconds (standard errors in brackets)"
-        )
-        for entry in collect(Study(load_table(config), config, tuple(ALL)), outcomes).summary["leaderboard"]:
-            scores = [with_error(entry[name]) for name in ("spearman", "ndcg", "behind")]
-            print(entry["method"], *scores, entry["final_score"], f"{entry['seconds']:.1f}", sep=" | ", flush=True)
+        for name in METHODS:  # one at a time, so that none gains from features that another has cached
+            result = backtest(real(STAND_IN), [name], protocol=protocol)
+            scores = [with_error(result.scores[metric]) for metric in ("spearman", "ndcg")]
+            print(protocol, name, *scores, f"{result.scores['seconds'].sum():.1f}", sep=" | ", flush=True)
 
 
-def parts() -> None:
-    sources = {
-        "stand-in": (None, real("nyse_half_years.csv.gz")),
-        "us_fundamentals": ("us_fundamentals", real("us_fundamentals.csv")),
-        "simulated": (None, None),
-    }
-    for name, source in sources.items():
+def fair_games(runs: int = 100) -> None:
+    """Five years of months with six-month labels and steady features; and half-years with every stock listed twice."""
+    from tests.ranking_tables import fair_game
 
-        def spearman(method: str, *overrides: str, source: Any = source) -> np.ndarray:
-            config = load(RankConfig, *source, overrides)
-            study = Study(load_table(config), config, (method,))
-            return collect(study, {task: run_task(study, task) for task in study.tasks()}).scores["spearman"].to_numpy()
-
-        span = gap_of(load(RankConfig, *source)) + 1
-        for protocol, remainders in zip(PROTOCOLS, (["none"], ["none", "linear", "similarity"]), strict=True):
-            ridge = spearman("ridge", f"protocol={protocol}")
-            print(f"{name}, {protocol}: ridge {np.nanmean(ridge):.3f}")
-            for remainder in remainders:
-                ours = spearman("stiefel", f"protocol={protocol}", f"stiefel.remainder={remainder}")
-                edge = with_error(vars(estimate(ours - ridge, span)))
-                print(f"  stiefel, remainder {remainder}: {np.nanmean(ours):.3f}, above ridge by {edge}", flush=True)
+    quick = {"methods": ["ridge", "subset_bayes", "forest"], "trees": {"count": 10}, "windows": {"refit_every": 2}}
+    overlapping = [backtest(fair_game(60, 40, 6, seed), **quick).answers["forecasts"] for seed in range(runs)]
+    twins = []
+    for seed in range(runs):
+        table = simulated_table(10, 50, 2, signal=0, seed=seed).drop(columns="Train")
+        table = pd.concat([table, table.assign(index=table["index"] + "b")])
+        twins.append(backtest(table, protocol="same_period", **quick).answers["transfers"])
+    print(f"yes in {runs} runs: overlapping labels {overlapping.count('yes')}, twins {twins.count('yes')}")
 
 
 def speed() -> None:
     from lightgbm import LGBMRegressor
 
-    frame, config = large_table(), RankConfig()
-
-    def refit_lightgbm() -> None:
-        data = ranking_table(frame, config.table, config.data)
-        for position in predicted_positions(data, config):
-            problem = pose(data, position, config)
-            target = np.concatenate([sample.returns for sample in problem.history])
-            model = LGBMRegressor(n_jobs=1, verbose=-1).fit(stacked(problem.history, lambda each: each.values), target)
-            model.predict(problem.stocks.values)
-
-    theirs = timed(refit_lightgbm)[1]
-    for protocol in PROTOCOLS:
-
-        def whole_backtest(protocol: Any = protocol) -> None:
-            settings = RankConfig(protocol=protocol)
-            study = Study(ranking_table(frame, config.table, config.data), settings, ("stiefel",))
-            collect(study, {task: run_task(study, task) for task in study.tasks()})
-
-        ours = timed(whole_backtest)[1]
-        print(f"stiefel, {protocol}: {ours:.1f} s; LightGBM {theirs:.1f} s; {theirs / ours:.1f}x", flush=True)
-    searches(frame)
+    table, seconds = simulated_table(periods=42, stocks=905, variables=70), {}
+    for name, method in {"stiefel": "stiefel", "LightGBM": LGBMRegressor(n_jobs=1, verbose=-1)}.items():
+        start = time.process_time()
+        backtest(table, [method])
+        seconds[name] = time.process_time() - start
+        print(f"{name}: {seconds[name]:.1f} s, {seconds[name] / seconds['stiefel']:.0f}x", flush=True)
 
 
-def searches(frame: pd.DataFrame) -> None:
-    """One mid-table period's searches, from cold caches, against the same searches with a refit for each candidate."""
-    config = RankConfig(protocol="same_period")
-    fit, checks = pose(ranking_table(frame, config.table, config.data), 25, config).selection(1)
-    for sample in (*fit, *checks):  # both sides start from finished features
-        months_and_averages(sample.stocks)
-
-    def refit_periods() -> np.ndarray:
-        inputs = [centred(sample.take(zero_filled)) for sample in fit]
-
-        def score(chosen: np.ndarray) -> float:
-            kept = np.flatnonzero(chosen)
-            model = Ridge(1000.0, fit_intercept=False, copy_X=False)
-            model.fit(
-                np.vstack([inputs[each] for each in kept]), np.concatenate([fit[each].normalised for each in kept])
-            )
-            return float(mean_spearman(checks, [model.predict(check.take(zero_filled)) for check in checks]))
-
-        return toggle_search(np.ones(len(fit), bool), range(len(fit)), score)
-
-    def refit_features() -> np.ndarray:
-        inputs = np.asfortranarray(stacked(fit, months_and_averages), float)
-        target, held = stepwise_ridge.time_weighted_ranks(fit), checks[0].take(months_and_averages)
-
-        def score(chosen: np.ndarray) -> float:
-            model = Ridge(stepwise_ridge.ALPHA, fit_intercept=False, copy_X=False).fit(inputs[:, chosen], target)
-            return float(mean_spearman(checks, [model.predict(held[:, chosen])]))
-
-        order = np.argsort(-np.abs(target @ inputs) / inputs.std(0))
-        return toggle_search(np.zeros(len(order), bool), order, score)
-
-    for name, ours, theirs in (
-        ("subset_bayes", lambda: subset_bayes.choose_periods(fit, checks, 1000.0), refit_periods),
-        ("stepwise_ridge", lambda: stepwise_ridge.choose_features(fit, checks), refit_features),
-    ):
-        (chosen, fast), (expected, slow) = timed(ours), timed(theirs)
-        same = np.array_equal(chosen, expected)
-        print(f"{name}: {fast:.2f} s; scikit-learn {slow:.1f} s; {slow / fast:.1f}x; same choices: {same}", flush=True)
-
-
-def memory() -> None:
-    """The whole command on the last two periods, which have the longest history and fill every cache."""
-    with tempfile.TemporaryDirectory() as folder:
-        large_table().to_csv(data := Path(folder, "table.csv"), index=False, float_format="%.4f")
-        for method in ALL:
-            settings = [f'methods=["{method}"]', "protocol=same_period", 'windows.first="2016_2"']
-            command = [Path(sys.executable).with_name("stiefel"), "rank", "--data", data, "--out", Path(folder, method)]
-            process = subprocess.Popen([*command, *(f"--set={each}" for each in settings)], stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
-            print(f"{method}: " + ("failed" if status else f"{usage.ru_maxrss / 2**20:.2f} GB"), flush=True)
+def large(folder: str) -> None:
+    if not (path := Path(folder, "large.parquet")).exists():
+        random = np.random.default_rng(0)
+        values = random.standard_normal((150, 3000 * 500), np.float32)
+        table = pd.DataFrame(values.T, copy=False).add_prefix("f_")
+        table["label"] = 0.02 * (0.03 * values[0] + 0.03 * values[1] * values[2] + random.standard_normal(len(table)))
+        table["date"], table["stock"] = pd.bdate_range("2010", periods=3000).repeat(500), np.tile(range(500), 3000)
+        table.to_parquet(path, use_dictionary=False)
+        del table, values
+    command = [sys.executable, "-m", "stiefel_torch", "rank", "qlib_table", "--data", str(path.resolve())]
+    _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder).pid, 0)
+    print("failed" if status else f"{usage.ru_utime + usage.ru_stime:.0f} s, {usage.ru_maxrss / 2**20:.2f} GB")
 
 
 if __name__ == "__main__":
-    commands = {each.__name__: each for each in (table, parts, speed, memory)}
-    if len(sys.argv) != 2 or sys.argv[1] not in commands:
+    commands = {each.__name__: each for each in (daily, half_years, methods, fair_games, speed, large)}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
         raise SystemExit(__doc__)
+    parallel.POOL_FROM_SECONDS = np.inf  # all the CPU time is then this process's
     torch.set_num_threads(1)
     with threadpool_limits(1):
         backtest(simulated_table(8, 50), ["stiefel"])  # torch imports more on its first optimiser
-        commands[sys.argv[1]]()
+        commands[sys.argv[1]](*sys.argv[2:])
