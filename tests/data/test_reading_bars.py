@@ -128,17 +128,27 @@ def test_a_word_among_a_fields_numbers_matters_only_if_the_field_does(name):
     assert_bars(read_bars(frame, inputs=["returns"]), {})
 
 
-@pytest.mark.parametrize("form", ["plain", "three header rows", "parquet", "each its own"])
+@pytest.mark.parametrize("form", ["plain", "three header rows", "parquet", "titled", "each its own"])
 def test_folders(tmp_path, form):
     for number, stock in enumerate(CLOSE):
         frame = wide(TRADED | {"Adj Close": CLOSE}).xs(stock, axis=1, level=1, drop_level=form != "three header rows")
         if form == "parquet":
             frame.to_parquet(tmp_path / f"{stock}.parquet")
+        elif form == "titled":
+            save(tmp_path, f"Bars of {stock}\n\n" + frame.to_csv(lineterminator=",\n") + "\n", f"{stock}.csv")
         elif form == "each its own":
             texts = [frame.drop(columns="Adj Close").to_csv(), frame.to_csv() + "Total,,,,,,1\n", frame.to_csv()]
             save(tmp_path, texts[number], f"{stock}.csv")
         else:
             save(tmp_path, frame, f"{stock}.csv")
+    assert_bars(read_bars(tmp_path))
+
+
+def test_like_files_lose_no_row_to_anothers_header(tmp_path):
+    for stock in CLOSE:
+        header, _, rows = wide(BARS).xs(stock, axis=1, level=1).to_csv().partition("\n")
+        units = "\n,USD,USD,USD,USD,shares\n" if stock == "AAA" else "\n"
+        save(tmp_path, header + units + rows, f"{stock}.csv")
     assert_bars(read_bars(tmp_path))
 
 

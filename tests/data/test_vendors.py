@@ -94,6 +94,9 @@ def test_other_columns_do_not_hide_the_stocks_own_dates(tmp_path):
     path = CASES / "bdh_date_per_ticker.csv"
     table = pd.read_csv(path).assign(Note="checked", Saved="2023-04-01")
     assert_same(read_returns(save(tmp_path, table)), read_returns(path))
+    table.iloc[0, [1, 3]] = np.nan
+    holed = read_returns(save(tmp_path, table.to_csv(na_rep="#N/A N/A", index=False).replace("#N/A N/A,#N/A N/A", ",")))
+    assert_same(holed[1:], read_returns(path)[1:])
     assert "data.date_column" in refusal(save(tmp_path, table.iloc[:, 1:6].to_csv(index=False)))
 
 

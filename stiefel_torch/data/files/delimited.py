@@ -27,6 +27,8 @@ _NOT_TEXT = "not CSV, Parquet or Excel, or not {} text; for text, set data.encod
 def read_text(stream: IO[bytes], name: str, settings: DataSettings) -> Grid:
     """Every row of the text, with cells as they are written. `name` is the grid's."""
     text = _as_utf8(stream, settings)
+    if text.endswith(b"\n\n"):
+        text = text.rstrip(b"\n") + b"\n"
     separator, width = _shape(text, settings)
     mark = re.escape(separator.encode())
     if separator == " ":

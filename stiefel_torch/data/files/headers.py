@@ -56,8 +56,9 @@ def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, Sti
         body = cells.slice(start, length) if len(keep) == length else cells.take(start + keep)
         title = ": ".join(filter(None, [grid.name, title]))
         if len(keep):
-            yield _build(body, header, grid.widths[header_rows].max(), grid.widths[start + keep], start + keep + 1,
-                         title, notes, settings)  # fmt: skip
+            keep += start
+            header_width = grid.widths[header_rows].max()
+            yield _build(body, header, header_width, grid.widths[keep], keep + 1, title, notes, settings)
         offset = start + length
 
 
@@ -160,7 +161,7 @@ def _dated(column: pa.ChunkedArray, kind: Kind) -> np.ndarray:
     """Which rows are surely data, as they start with a date or a day label."""
     distinct = pc.unique(column)
     dates = distinct.filter(pa.array(matches(distinct, DATE_PATTERN if kind == "date" else LABEL_PATTERN)))
-    return np.asarray(pc.is_in(column, dates))
+    return np.ones(len(column), bool) if len(dates) == len(distinct) else np.asarray(pc.is_in(column, dates))
 
 
 def _count_to_two(body: pa.Table, rows: np.ndarray) -> np.ndarray:

@@ -69,7 +69,8 @@ def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
     """Under a name that says nothing, the numbers may yet turn out to be returns."""
     if kinds <= set(names.VALUE) and kinds:
         return True
-    return not kinds & (names.FIELD - {"value"}) and np.count_nonzero(values < 0) < 0.1 * np.count_nonzero(values > 0)
+    are_positive = bool(np.count_nonzero(values < 0) < 0.1 * np.count_nonzero(values > 0))
+    return are_positive and not kinds & (names.FIELD - {"value"})
 
 
 def _check_inputs(fields: dict[str, np.ndarray], reading: Reading) -> None:

@@ -50,7 +50,7 @@ def dates_by_stock(table: Table, settings: DataSettings) -> list[int]:
     dates = [position for position, kind in enumerate(kinds) if kind == "date"]
     if len(dates) < 2 or any(stem in names.STOCK and kind == "word" for stem, kind in zip(stems, kinds, strict=True)):
         return []
-    numbers = [position for position in other_columns(table, dates[0]) if kinds[position] == "number"]
+    numbers = [at for at in other_columns(table, dates[0]) if at not in dates and table.kind(at) != "word"]
     if not numbers or (numbers[0] < dates[0] and dates[-1] < numbers[-1]):
         return []
     blocks = defaultdict(list)

@@ -21,7 +21,7 @@ RAW_CLOSE = "<raw close>"
 FACTOR = "<factor>"
 DIVIDEND_FACTOR = "<dividend factor>"
 MOVE = "<move>"
-_EXACT_ROLES = (VALUE, RAW_CLOSE, FACTOR, DIVIDEND_FACTOR, MOVE)  # returns come from these, so they stay float64
+_EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE)  # returns come from these, so they stay float64
 
 # CRSP's data guide: a minus marks the midpoint of bid and ask, and a letter or a code says why a return is missing.
 _CRSP_PRICES = ("prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo")

@@ -23,7 +23,7 @@ from stiefel_torch.data.layouts.series import find_series
 from stiefel_torch.errors import StiefelError
 
 _FORMATS = formats.TEXT + formats.PARQUET + formats.EXCEL
-_BATCH_FILES = 250  # enough to share the cost of finding the columns; their text is held together
+_BATCH_FILES = 125  # enough to share the cost of finding the columns; their text is held together
 _DATED = rf"{DATE_PATTERN}|^\d+$"
 
 Contents = dict[Path, list[Grid | Table]]
@@ -58,7 +58,7 @@ def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quote
 
 
 def _alike(paths: list[Path], reading: Reading, settings: DataSettings) -> Iterator[Contents]:
-    """The files' contents, in groups that begin with the same row."""
+    """The files' contents, in groups with the same heading."""
     groups: dict[object, Contents] = defaultdict(dict)
     for path in paths:
         try:
@@ -67,14 +67,18 @@ def _alike(paths: list[Path], reading: Reading, settings: DataSettings) -> Itera
         except EmptyTableError:
             reading.set_aside["files without a table"] += 1
             continue
-        groups[_first_row(contents[0]) if len(contents) == 1 else path][path] = contents
+        groups[_heading(contents[0]) if len(contents) == 1 else path][path] = contents
     yield from groups.values()
 
 
-def _first_row(content: Grid | Table) -> tuple[object, ...]:
+def _heading(content: Grid | Table) -> tuple[object, ...]:
+    """What like files share: their columns' names and types, or the place and the cells of their first full row."""
     if isinstance(content, Table):
         return *content.names, *(column.type for column in content.columns)
-    return tuple(column[0].as_py() or "" for column in content.cells.columns)
+    cells = content.cells.columns
+    full = (row for row, width in enumerate(content.widths) if width == len(cells) > 1 and cells[1][row].is_valid)
+    top = next(full, 0)
+    return top, *((column[top].as_py() or "").strip() for column in cells)
 
 
 def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> list[Records]:
@@ -113,19 +117,20 @@ def _joined(files: Contents, settings: DataSettings) -> tuple[Table, np.ndarray]
         each.cells.slice(start) if isinstance(each, Grid) else pa.table(each.columns, first.names) for each in contents
     ]
     owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [body.num_rows for body in bodies])
-    table = replace(first, columns=pa.concat_tables(bodies).columns, rows=np.arange(len(owners)))
+    table = replace(first, columns=pa.concat_tables(bodies).columns[: len(first.names)], rows=np.arange(len(owners)))
     has_only_data = not grids or matches(table.codes(date).chunk(0).dictionary, _DATED).all()
     return (table, owners) if has_only_data and all(body.num_rows for body in bodies) else None
 
 
 def _share_header(grids: list[Grid], first: Table, date: int) -> bool:
-    """Whether the row that all begin with names the columns, and the data begin no sooner than in `first`."""
-    labels = [str(cell).strip() for cell in _first_row(grids[0])]
-    if labels[1:] != first.names[1:] or any((grid.widths != len(labels)).any() for grid in grids):
+    """Whether the heading names the columns of `first`, with nothing beyond them, and no file's data begin sooner."""
+    (_, _, *labels), start, width = _heading(grids[0]), int(first.rows[0]) - 1, len(first.names)
+    if labels[: width - 1] != first.names[1:] or any((grid.widths[start:] < width).any() for grid in grids):
         return False
-    if (start := int(first.rows[0]) - 1) == 1:
-        return True
-    return not matches(join_columns([grid.cells.column(date)[:start] for grid in grids]), _DATED).any()
+    beyond = (grid.cells.column(at) for grid in grids for at in range(width, grid.cells.num_columns))
+    if any(column.null_count < len(column) for column in beyond):
+        return False
+    return start == 1 or not matches(join_columns([grid.cells.column(date)[:start] for grid in grids]), _DATED).any()
 
 
 def _date_column(table: Table, settings: DataSettings) -> int:

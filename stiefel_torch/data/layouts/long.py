@@ -64,7 +64,7 @@ def place_records(parts: Sequence[Records], reading: Reading, settings: DataSett
     fields = parts[0].fields
     if len(parts) > 1:
         roles = dict.fromkeys(role for part in parts for role in part.fields)
-        fields = {role: np.concatenate([_field(part, role) for part in parts]) for role in roles}
+        fields = {role: np.concatenate([_take_field(part, role) for part in parts]) for role in roles}
     try:
         return from_records(fields, dates, stocks, reading, settings)
     except ConflictError as error:
@@ -76,8 +76,9 @@ def _is_named(label: str, reading: Reading, settings: DataSettings) -> bool:
     return label in (settings.column, *reading.further_inputs) or name in names.VOLUME or name in ("ret", "prc")
 
 
-def _field(part: Records, role: str) -> np.ndarray:
-    return part.fields[role] if role in part.fields else np.full(len(part.dates), np.nan, np.float32)
+def _take_field(part: Records, role: str) -> np.ndarray:
+    """A field, taken out of `part` so that a large folder is not held twice."""
+    return part.fields.pop(role) if role in part.fields else np.full(len(part.dates), np.nan, np.float32)
 
 
 def _remedy(parts: Sequence[Records], rows: tuple[int, int], reading: Reading) -> str:

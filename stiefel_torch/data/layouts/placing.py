@@ -47,7 +47,8 @@ def from_records(
     date_codes, stock_codes = date_codes[keep], stock_codes[keep]
     ranks, index = pd.factorize(trading_days(stamps, date_codes, stock_codes), sort=True)
     check_panel_size(len(index), len(tickers), settings)
-    places = stock_codes * np.int64(len(index)) + ranks[date_codes]
+    places = stock_codes * np.int64(len(index))
+    places += ranks.astype(np.int32)[date_codes]
 
     placed = {}
     for role, numbers in fields.items():
