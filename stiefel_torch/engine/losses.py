@@ -71,6 +71,6 @@ def scalar(value: object, name: str, argument: Tensor) -> Tensor:
     if not isinstance(value, Tensor) or value.numel() != 1:
         found = f"the shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
         raise StiefelError(f"{name} must return a torch scalar, but it returned {found}")
-    if argument.requires_grad and not value.requires_grad:
+    if torch.is_grad_enabled() and argument.requires_grad and not value.requires_grad:
         raise StiefelError(f"{name} has no gradient: it must be a differentiable torch function of its arguments")
     return value.reshape(())
