@@ -67,8 +67,9 @@ class PretendedGPU(TorchFunctionMode):
         marked = any(map(on_gpu, inputs))
         if marked and name in ("device", "is_cuda", "is_cpu"):
             return {"device": CUDA, "is_cuda": True, "is_cpu": False}[name]
-        if name == "_parse_to":
-            return function(*args, **kwargs)
+        if name == "_parse_to":  # how Module.to reads its arguments
+            device, *rest = function(*args, **kwargs)
+            return CUDA if marked else device, *rest
         if name in MOVES:
             return self._move(name, args[0], args[1:], kwargs)
         to_gpu = marked
