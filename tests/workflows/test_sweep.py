@@ -9,6 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from stiefel_torch import StiefelError, StiefelFactors, read_bars, read_returns, simulate_market, validate
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
+from stiefel_torch.data.simulated import simulate_bars
 from stiefel_torch.workflows import trials as scoring
 from stiefel_torch.workflows.reserve import divide
 from tests import dense
@@ -215,3 +216,15 @@ def test_a_winners_config_owns_up_to_the_data_that_chose_it(stiefel):
     stiefel("sweep", "mine.toml", "--out", "again", sweep__space__seed=[0, 1, 2], sweep__reserve=0.5)
     assert metrics("again")["answers"]["forecasts"] == "not shown"  # its reserve reaches into the first sweep's data
     assert "trials = 5" in Path("again/config.toml").read_text()
+
+
+def test_inputs_can_be_swept_and_the_winner_needs_only_its_own(stiefel):
+    bars = simulate_bars(20, 300, volume=0.4)
+    table = pd.DataFrame({name: values.stack() for name, values in bars.fields.items()}).rename_axis(["date", "ticker"])
+    table.assign(pe=np.random.default_rng(0).normal(size=len(table))).to_csv("more.csv")
+    table.to_csv("bars.csv")
+    changes = {"sweep__space__inputs": [["returns"], ["close", "pe"], ["bars"]], "validation__refits": 1}
+    stiefel("sweep", "--data", "more.csv", "--out", "run", head="linear", **SMALL, **changes)
+    plain, with_noise, whole = (result["score"] for result in metrics("run")["sweep"]["results"])
+    assert max(plain, with_noise) + 0.1 < whole
+    assert stiefel("predict", "run", "--data", "bars.csv").count("\n") == 21
