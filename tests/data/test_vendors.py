@@ -96,7 +96,7 @@ def test_other_columns_do_not_hide_the_stocks_own_dates(tmp_path):
     assert_same(read_returns(save(tmp_path, table)), read_returns(path))
     table.iloc[0, [1, 3]] = np.nan
     holed = read_returns(save(tmp_path, table.to_csv(na_rep="#N/A N/A", index=False).replace("#N/A N/A,#N/A N/A", ",")))
-    assert_same(holed[1:], read_returns(path)[1:])
+    assert_same(holed, read_returns(path)[1:])
     assert "data.date_column" in refusal(save(tmp_path, table.iloc[:, 1:6].to_csv(index=False)))
 
 
@@ -224,6 +224,13 @@ def test_the_files_own_adjustment_is_applied_once(tmp_path, close, name, column)
     path = save(tmp_path, pd.concat({"close": close, name: column}, axis=1, sort=True).stack(future_stack=True))
     assert_same(read_returns(path), RETURNS)
     assert_same(read_returns(path, adjust=False), returns_of(close))
+
+
+def test_a_stated_move_does_not_hide_the_moves_of_missing_rows(tmp_path):
+    table = pd.concat({"close": TRADED, "pct_chg": 100 * RETURNS}, axis=1, sort=True).stack(future_stack=True)
+    gaps = [(PRICES.index[row], "QCC") for row in (5, 12, 22)]
+    returns = read_returns(save(tmp_path, table.drop(gaps)))
+    np.testing.assert_allclose((1 + returns).prod(), PRICES.iloc[-1] / PRICES.iloc[0])
 
 
 def test_a_small_dividend_follows_the_factors_name(tmp_path):

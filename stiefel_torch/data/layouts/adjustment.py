@@ -122,8 +122,19 @@ def _stated_steps(close: np.ndarray, stated: np.ndarray) -> np.ndarray | None:
         agrees = np.abs(steps - 1) <= _ROUNDING
         moved = known & (np.abs(close / before - 1) > 10 * _ROUNDING)  # on a still day, all four agree
         if np.count_nonzero(agrees & moved) > (1 - _MOST_STEPS) * np.count_nonzero(moved):
-            return np.where(known & ~agrees, steps, 1)
+            return np.where(known & ~agrees & ~_after_missing_rows(close, known, agrees), steps, 1)
     return None
+
+
+def _after_missing_rows(close: np.ndarray, known: np.ndarray, agrees: np.ndarray) -> np.ndarray:
+    """The quotes after gaps, if the stocks traded in those gaps, so that a step there would erase a real move.
+
+    After a suspension the stated move is from the last close, unless a split fell in it. If it mostly is not, the
+    file has only left rows out.
+    """
+    resumed = known & np.isnan(np.roll(close, 1, axis=0))
+    are_left_out = np.count_nonzero(resumed & ~agrees) > max(2, np.count_nonzero(resumed) / 2)
+    return resumed & are_left_out
 
 
 def _accumulated(*steps: np.ndarray | None) -> np.ndarray | None:

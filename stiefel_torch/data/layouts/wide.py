@@ -145,6 +145,8 @@ def _with_own_dates(
 ) -> Quotes:
     """Each stock on the dates beside it, as Bloomberg's BDH writes them."""
     owners = columns.date_owners(dates, list(stocks))
+    if owners[-1] == len(dates):
+        raise StiefelError(f"column {max(stocks) + 1} has no dates beside it; remove it, or set data.date_column")
     stock, row = np.nonzero(~np.isnan(fields[VALUE]))
     cells = join_columns([as_text(table.columns[position]) for position in dates])
     cells = cells.take(owners[stock] * len(table.rows) + row)
