@@ -7,6 +7,7 @@ optimum in one step, whatever the signal's strength. That is the first rate; lat
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -36,8 +37,10 @@ class Adaptive(Stepper):
         self, optimizer: Optimizer, model: FactorModel, objective: Objective, settings: Sequence[TrainingSettings]
     ) -> None:
         super().__init__(optimizer)
-        self._a, self._beta = model.A, model.beta
-        self._scale_free, self._level = objective.scale_free, objective.units.level
+        self._a: Any = model.A
+        self._beta: Any = model.beta
+        self._heading: Tensor
+        self._scale_free, self._level = objective.scale_free, objective.level
         self._momentum, self._decay = settings[0].adam_betas
         self._is_adam = "betas" in optimizer.defaults
         self._any_fades = any(each.schedule == "cosine" for each in settings)

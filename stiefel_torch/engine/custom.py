@@ -17,7 +17,7 @@ _LENGTHS = [2.0**power for power in range(3, -20, -1)]  # of the weights, in the
 
 
 class _Target(NamedTuple):
-    """`values` and `mask` (periods, stocks), on the `periods` that have a target."""
+    """`values` and `mask` (periods, stocks), on the `periods` that have a target, which are listed on the CPU."""
 
     periods: Tensor
     values: Tensor
@@ -38,7 +38,7 @@ class CustomLoss:
         """`targets` and `mask` are (targets, periods, stocks). Periods with no target are never shown to the loss."""
         kept = []
         for values, own in zip(targets * mask, mask, strict=True):
-            periods = values.any(-1).nonzero().squeeze(1)
+            periods = values.any(-1).nonzero().squeeze(1).cpu()
             kept.append(_Target(periods, values[periods], own[periods], not own[periods].all()))
         return cls(design, loss, kept)
 
@@ -57,45 +57,45 @@ class CustomLoss:
 
     def _of_target(self, prediction: Tensor, target: _Target, batch: Tensor | None) -> Tensor:
         periods, values, mask, has_gaps = target
-        if batch is not None and (drawn := torch.isin(periods, batch.to(periods.device))).any():
+        if batch is not None and (drawn := torch.isin(periods, batch)).any():
+            drawn = drawn.nonzero().squeeze(1)
             periods, values, mask = periods[drawn], values[drawn], mask[drawn]
         prediction = prediction[periods] if len(periods) < len(prediction) else prediction.contiguous()
         return each_loss(self.loss, (prediction * mask if has_gaps else prediction)[None], values, mask)
 
 
 class Units(NamedTuple):
-    """How a loss compares with the cosine: near the start, loss ≈ `level` - `per_cosine` · mean cosine.
+    """How a loss compares with the cosine: near the start, a head's loss ≈ `level` - `per_cosine` · mean cosine.
 
-    With these, a prior, a tolerance and a first step mean the same under any loss. `length` is the length of weights
-    that the loss prefers, or None if it ignores their scale.
+    With these, each (1, heads), a prior, a tolerance and a first step mean the same under any loss. `length` is the
+    length of weights that the loss prefers, or None if it ignores their scale.
     """
 
-    level: float = 0.0
-    per_cosine: float = 1.0
-    length: float | None = None
+    level: Tensor
+    per_cosine: Tensor
+    length: float | None
 
 
 def units_of(loss: CustomLoss, cosine: MeanCosine, direction: Tensor) -> Units:
     """Measure a loss against the cosine, near the unit weights `direction`."""
 
     def value(length: float) -> float:
-        found = float(loss(length * direction).detach().mean())
-        return math.inf if math.isnan(found) else found
+        return float(loss(length * direction).detach().mean().nan_to_num(math.inf))
 
-    scale_free = math.isclose(value(1.0), value(0.5), rel_tol=1e-5) and math.isclose(
-        value(1.0), value(1e3), rel_tol=1e-4
-    )
+    at_one = value(1.0)
+    scale_free = all(math.isclose(value(length), at_one, rel_tol=1e-4) for length in (0.5, 1e3))
     length = 1.0 if scale_free else min(_LENGTHS, key=value)
-    level = (value(length) + value(-length)) / 2  # skill changes sign with the weights, and the level does not
-    if not math.isfinite(level):
+    # Skill changes sign with the weights, and the level does not.
+    level = (loss(length * direction) + loss(-length * direction)).detach() / 2
+    if not level.isfinite().all():
         raise StiefelError("the loss is not finite at the start; note that targets are zero where the mask is false")
     # With half of their signs flipped the weights have little skill, so both gradients point to the optimum.
     astray = direction.clone()
     astray[..., 1::2] *= -1
     own = length * _across(loss.with_gradient(length * astray)[1], astray)
     reference = _across(cosine.with_gradient(astray)[1], astray)
-    ratio = float((vector_norm(own) / vector_norm(reference)).copysign((own * reference).sum()))
-    return Units(level, ratio if 0 < abs(ratio) < math.inf else 1.0, None if scale_free else length)
+    ratio = (vector_norm(own, dim=-1) / vector_norm(reference, dim=-1)).copysign((own * reference).sum(-1))
+    return Units(level, ratio.where(ratio.isfinite() & (ratio != 0), 1.0), None if scale_free else length)
 
 
 def _across(gradient: Tensor, direction: Tensor) -> Tensor:

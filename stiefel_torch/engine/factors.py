@@ -43,6 +43,8 @@ def train_factors(
     """
     first, periods = settings[0], objective.cosine.design.periods
     manifold = manifold_for(first, manifold)
+    if optimizer is not None:  # some of torch's optimisers flatten their parameters with `view`
+        model.A.data, model.beta.data = model.A.data.contiguous(), model.beta.data.contiguous()
     stepper: Stepper
     # Adaptive rates need exact gradients, of an objective that depends on A·beta alone.
     if _adapts(first) and optimizer is None and objective.penalty is None and isinstance(manifold, geoopt.Stiefel):
@@ -58,8 +60,8 @@ def train_factors(
         if callback is not None:
             callback(progress)
 
-    closed_form = objective.penalty is None
-    with torch.inference_mode(closed_form and objective.custom is None and optimizer is None):
+    closed_form = objective.penalty is None and optimizer is None
+    with torch.inference_mode(closed_form and objective.custom is None):
         stops = train(
             model,
             running.evaluate if closed_form else objective.of_model,
@@ -83,9 +85,10 @@ def _stopping_rule(settings: Sequence[TrainingSettings], objective: Objective) -
 
     That is exact near the optimum on white inputs, where the loss's curvature is the score itself.
     """
-    level, per_cosine, _ = objective.units
+    level = objective.level
+    per_cosine = 1.0 if objective.units is None else objective.units.per_cosine.abs().mean()
     tolerances = [_tolerances(each, objective) for each in settings]
-    early, later = (2 * abs(per_cosine) * objective.cosine.scale.new_tensor(tolerances)).T
+    early, later = (2 * per_cosine * objective.cosine.scale.new_tensor(tolerances)).T
 
     def converged(step: int, losses: Tensor, norms: Tensor) -> Tensor:
         return norms * norms < (early if step <= _EARLY_STEPS else later) * (losses - level).abs()

@@ -46,7 +46,7 @@ class ManifoldModule(nn.Module):
     """
 
     def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
-        before = dict(self.named_parameters(recurse=False))
+        before: dict[str, Any] = dict(self.named_parameters(recurse=False))
         super()._load_from_state_dict(*arguments, **keywords)
         for name, loaded in dict(self.named_parameters(recurse=False)).items():
             if isinstance(before[name], ManifoldParameter) and not isinstance(loaded, ManifoldParameter):
@@ -60,7 +60,7 @@ def manifold_for(settings: TrainingSettings, own: geoopt.Manifold | None = None)
     return resolve(MANIFOLDS[settings.manifold])() if own is None else own
 
 
-def constrained(model: nn.Module) -> list[ManifoldParameter]:
+def constrained(model: nn.Module) -> list[Any]:
     """The parameters of `model` that lie on a manifold."""
     return [each for each in model.parameters() if isinstance(each, ManifoldParameter)]
 

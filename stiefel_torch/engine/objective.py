@@ -44,7 +44,7 @@ class Objective:
     cosine: MeanCosine
     prior: Prior | None = None
     custom: CustomLoss | None = None
-    units: Units = Units()  # noqa: RUF009
+    units: Units | None = None  # of the custom loss
     penalty: Penalty | None = None
 
     def __call__(self, coordinates: Tensor, periods: Tensor | None = None) -> Tensor:
@@ -64,7 +64,7 @@ class Objective:
 
     def _at_length(self, weights: Tensor, periods: Tensor | None) -> tuple[Tensor, Tensor]:
         """Each head's loss and gradient, with `weights` in units of the length that the loss prefers."""
-        loss, length = self.custom or self.cosine, self.units.length
+        loss, length = self.custom or self.cosine, self.length
         if length is None:
             return loss.with_gradient(weights, periods)
         losses, gradient = loss.with_gradient(weights * length, periods)
@@ -75,13 +75,16 @@ class Objective:
 
         N grows in proportion to v, so N = ∇N · v, and the gradient of N / |v| is the part of ∇N across v, over |v|.
         """
-        level, per_cosine, _ = self.units
+        level: Tensor | float = 0.0
+        shift = prior.shift
+        if self.units is not None:
+            level, shift = self.units.level, shift * self.units.per_cosine.unsqueeze(-1)
         direction = unit(self.weights(coordinates))
         losses, gradient = self._at_length(direction, periods)
         # The gradient of (L - level) · |w| in w is that of L across w, and L - level along it.
         along = (losses - level).unsqueeze(-1) - (gradient * direction).sum(-1, keepdim=True)
         by_weights = torch.addcmul(gradient, direction, along)
-        by_coordinates = torch.sub(by_weights @ prior.basis.squeeze(0), prior.shift, alpha=per_cosine)
+        by_coordinates = by_weights @ prior.basis.squeeze(0) - shift
         size = vector_norm(coordinates, dim=-1, keepdim=True)
         ratio = (by_coordinates * coordinates).sum(-1, keepdim=True) / size
         return level + ratio.squeeze(-1), torch.addcmul(by_coordinates, coordinates, ratio / size, value=-1) / size
@@ -95,15 +98,25 @@ class Objective:
         return losses + scalar(self.penalty(a[0], beta[0].squeeze(-1)), "penalty", beta)
 
     @property
+    def length(self) -> float | None:
+        """The length of weights that the loss prefers; None if it ignores their scale."""
+        return None if self.units is None else self.units.length
+
+    @property
+    def level(self) -> Tensor | float:
+        """The loss of a model with no skill."""
+        return 0.0 if self.units is None else self.units.level.mean()
+
+    @property
     def scale_free(self) -> bool:
         """Whether the length of a head's coordinates leaves its loss unchanged."""
-        return self.prior is not None or self.units.length is None
+        return self.prior is not None or self.length is None
 
     def weights(self, coordinates: Tensor) -> Tensor:
         """The weights on the design's inputs. For the cosine without a prior, they are the coordinates themselves."""
         if self.prior is not None:
             return coordinates @ self.prior.basis.squeeze(0).mT
-        return coordinates if self.units.length is None else coordinates * self.units.length
+        return coordinates if self.length is None else coordinates * self.length
 
     def factors(self, model: FactorModel) -> tuple[Tensor, Tensor]:
         """A and beta on the design's inputs. Where scale is free, each beta has length one."""
@@ -111,7 +124,7 @@ class Objective:
         if self.prior is not None:
             a, triangle = torch.linalg.qr(self.prior.basis @ a)
             beta = triangle @ beta
-        return a, unit(beta, dim=-2) if self.scale_free else beta * self.units.length
+        return a, unit(beta, dim=-2) if self.scale_free else beta * (self.length or 1.0)
 
     def start(self) -> Tensor:
         """The coordinates that would be best if the inputs were white."""

@@ -74,6 +74,15 @@ def test_the_users_loss_decides(goal):
     assert likeness(filter_of(settings(goal), loss=lambda *each: -own_cosine(*each)), filter_of()) < 0.5
 
 
+def test_under_a_prior_squared_error_shrinks_each_horizon_as_the_cosine_does():
+    panel = dense.panel(dense.planted(np.array([0.1, 0.0, -0.05]), 100, 400))
+    found, expected = (
+        fit(Job(panel, ModelSettings(depth=30, horizons=[1, 10], training=TrainingSettings(loss=loss)))).filters
+        for loss in ("mse", "cosine")
+    )
+    assert torch.cosine_similarity(found, expected).min() > 0.97
+
+
 def test_a_penalty_is_added_to_the_loss():
     def roughness(weights):
         return 0.1 * weights.diff().square().sum()
@@ -127,6 +136,7 @@ def test_a_users_optimiser_and_manifold_take_the_steps_of_a_hand_written_loop(ma
     [
         {"optimizer": lambda parameters: torch.optim.Adam(parameters, lr=0.02)},
         {"optimizer": lambda parameters: geoopt.optim.RiemannianLineSearch(parameters, "wolfe", cg_method="pr")},
+        {"optimizer": lambda parameters: torch.optim.LBFGS(parameters, max_iter=3, line_search_fn="strong_wolfe")},
         {"manifold": geoopt.Euclidean(ndim=2)},
     ],
 )

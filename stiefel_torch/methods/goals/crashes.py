@@ -10,7 +10,6 @@ from torch.nn.functional import pad
 
 from stiefel_torch.engine.banded import apply_filter, daily_products
 from stiefel_torch.engine.blocks import sum_of_squares
-from stiefel_torch.engine.targets import Task
 from stiefel_torch.methods.goals.scaling import reciprocal
 
 _STANDARD_ERRORS = 2.0  # moves that fall at random pass this in one fit of forty
@@ -18,18 +17,17 @@ _LARGEST_MOVE = 1.0  # no fall is larger, and so no wrong price counts for more 
 _LARGEST_INPUT = 0.3  # where moves begin to be doubted
 
 
-def with_crash_risk(returns: Tensor, as_read: Tensor, large: Tensor, task: Task) -> Tensor:
+def with_crash_risk(returns: Tensor, as_read: Tensor, large: Tensor, eligible: Tensor, depth: int) -> Tensor:
     """`returns` (stocks, days), which lack the `large` moves of `as_read`, less the signal that those moves offset.
 
     The signal is a rough forecast of `returns` from their own past. If the moves' regression on it has a slope that is
-    significantly below zero, that share of it is taken out, up to the whole.
+    significantly below zero, that share of it is taken out, up to the whole. Only `eligible` cells count.
     """
-    depth = task.depth
-    stock, day = (large & task.eligible)[:, depth:].nonzero().unbind(1)
+    stock, day = (large & eligible)[:, depth:].nonzero().unbind(1)
     if len(day) <= _STANDARD_ERRORS**2:  # too few to be significant
         return returns
     inputs = returns.nan_to_num().clamp_(-_LARGEST_INPUT, _LARGEST_INPUT)
-    counted = task.eligible[:, depth:] & ~returns[:, depth:].isnan()
+    counted = eligible[:, depth:] & ~returns[:, depth:].isnan()
     signal = apply_filter(inputs, _rough_filter(inputs, inputs[:, depth:] * counted))[:, :-1]
     offsets = signal[stock, day] * as_read[stock, day + depth].clamp(-_LARGEST_MOVE, _LARGEST_MOVE)
     if not offsets.sum() < -_STANDARD_ERRORS * offsets.norm():

@@ -46,19 +46,21 @@ def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> Train
     groups = group_codes(data, settings)
     if has_gaps(as_read):  # a stock that is listed later must not change an earlier fit
         kept = ~as_read.isnan().all(1)
-        as_read, members, doubts = (None if each is None else each[kept] for each in (as_read, members, doubts))
+        as_read = as_read[kept]
+        members, doubts = (None if each is None else each[kept] for each in (members, doubts))
         groups = None if groups is None else groups[kept.to(groups.device)]
     check_size(as_read, settings)
 
-    returns, task = as_read.contiguous(), task_of(settings)._replace(eligible=members)
-    if doubts is not None:
-        # A doubtful return is neither input nor target, but it counts as history, as it does when predicting.
-        ready = pad(enough_history(returns, task)[:, :-1], (task.depth, 0))
-        task = task._replace(min_history=0.0, eligible=ready if members is None else ready & members)
-        returns = returns.masked_fill(doubts != 0, torch.nan)
+    task = task_of(settings)._replace(eligible=members)
+    returns = as_read.contiguous() if doubts is None else as_read.masked_fill(doubts != 0, torch.nan)
     returns = remove_market(returns, settings.market_removal, settings.depth, groups, members)
     if doubts is not None:
-        returns = with_crash_risk(returns, as_read, (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT), task)
+        # A doubtful return is neither input nor target, but it counts as history, as it does when predicting.
+        ready = pad(enough_history(as_read, task)[:, :-1], (task.depth, 0))
+        eligible = ready if members is None else ready & members
+        task = task._replace(min_history=0.0, eligible=eligible)
+        large = (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT)
+        returns = with_crash_risk(returns, as_read, large, eligible, task.depth)
 
     training = resolve(GOALS[settings.goal].prepare)(returns, task, settings)
     if not training.lengths.any(-1).all():
