@@ -8,23 +8,49 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from stiefel_torch import load_run
 
-@pytest.mark.parametrize(("kind", "data"), [("train", "returns.csv"), ("rank", "table.csv")])
-def test_a_saved_run_still_predicts_reports_and_compares(stiefel, kind, data):
-    saved = Path(__file__).with_name("format_1")
-    shutil.copytree(saved / kind, "run")
-    predicted = pd.read_csv(io.StringIO(stiefel("predict", "run", "--data", saved / data)))
-    pd.testing.assert_frame_equal(predicted, pd.read_csv(saved / f"{kind}.csv"), atol=1e-4)
-    assert "Verdict" in Path(stiefel("report", "run").strip()).read_text()
-    assert "run" in stiefel("compare", "run", "run")
+SAVED = Path(__file__).with_name("format_1")
+RUNS = [("train", "returns.csv"), ("rank", "table.csv")]
 
 
-@pytest.mark.parametrize(("kind", "data"), [("train", "returns.csv"), ("rank", "table.csv")])
+def saved_scores(kind):
+    """By method, the mean and interval on later dates that the run's own metrics.json holds."""
+    metrics = json.loads((SAVED / kind / "metrics.json").read_text())
+    if kind == "rank":
+        return "spearman", {entry["method"]: entry["spearman"] for entry in metrics["leaderboard"]}
+    return "cosine", {method: own["cosine"] for method, own in metrics["protocols"]["later_dates"]["scores"].items()}
+
+
+@pytest.mark.parametrize(("kind", "data"), RUNS)
+def test_a_saved_run_predicts_what_it_did(stiefel, kind, data):
+    predicted = pd.read_csv(io.StringIO(stiefel("predict", SAVED / kind, "--data", SAVED / data)))
+    pd.testing.assert_frame_equal(predicted.drop(columns="as_of"), pd.read_csv(SAVED / f"{kind}.csv"), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["train", "rank"])
+def test_a_saved_run_shows_its_own_scores_everywhere(stiefel, kind):
+    shutil.copytree(SAVED / kind, "run")
+    (metric, scores), result = saved_scores(kind), load_run("run")
+    table = result.table.query("protocol == 'later_dates' and metric == @metric").set_index("method")
+    assert table["mean"].to_dict() == {method: each["mean"] for method, each in scores.items()}
+    pd.testing.assert_series_equal(result.series("later_dates", metric).mean(), table["mean"], check_names=False)
+    page = Path(stiefel("report", "run").strip()).read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
+    assert all(f"{each['mean']:.4f}" in page for each in scores.values())
+    assert stiefel("compare", "run", "run").count(f"{scores['stiefel']['mean']:.4f}") == 2
+
+
+@pytest.mark.parametrize(("kind", "data"), RUNS)
+def test_a_saved_config_runs_again_and_pairs_with_its_run(stiefel, kind, data):
+    stiefel(kind, SAVED / kind / "config.toml", "--data", SAVED / data, "--out", "again")
+    assert "has the same data and splits" in stiefel("compare", SAVED / kind, "again")
+
+
+@pytest.mark.parametrize(("kind", "data"), RUNS)
 def test_a_run_made_on_a_gpu_predicts_without_one(stiefel, kind, data, monkeypatch):
-    saved = Path(__file__).with_name("format_1")
-    manifest = Path(shutil.copytree(saved / kind, "run"), "run.json")
+    manifest = Path(shutil.copytree(SAVED / kind, "run"), "run.json")
     content = json.loads(manifest.read_text())
     content["config"]["device"] = "cuda"
     manifest.write_text(json.dumps(content))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    assert stiefel("predict", "run", "--data", saved / data) == stiefel("predict", saved / kind, "--data", saved / data)
+    assert stiefel("predict", "run", "--data", SAVED / data) == stiefel("predict", SAVED / kind, "--data", SAVED / data)
