@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import clone
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.panel import Panel
@@ -29,6 +28,8 @@ class OwnModel(PanelMethod):
     """Fits a fresh copy of `model`, which is given copies of the data: frames of returns, or Bars if `takes_bars`."""
 
     def __init__(self, settings: ModelSettings, name: str, model: Method, takes_bars: bool) -> None:
+        from sklearn.base import clone  # which no command needs, and takes a second to import
+
         super().__init__(settings)
         self._name, self._model, self._takes_bars = name, clone(model, safe=False), takes_bars
 

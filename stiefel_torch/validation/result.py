@@ -137,14 +137,23 @@ class Result:
         table = pd.DataFrame(rows, columns=["protocol", "method", "metric", "mean", "low", "high"])
         return table.astype(dict.fromkeys(("mean", "low", "high"), float))
 
+    @functools.cached_property
+    def leading_scores(self) -> pd.DataFrame:
+        """The rows of `scores` that `table` sums up: those under each mean's least favourable treatment."""
+        if all(len(each.treatments) <= 1 for each in self.protocols.values()):
+            return self.scores
+        leads = self.table[["protocol", "method", "metric"]]
+        treatments = [self.protocols[name].leading(method, metric)[0] for name, method, metric in leads.to_numpy()]
+        return self.scores.merge(leads.assign(treatment=treatments))
+
     def series(self, protocol: str, metric: str) -> pd.DataFrame:
-        """Each period's score, with a column for each method, under the treatment that leads for that method."""
-        evidence, scores = self.protocols[protocol], self.scores
+        """Each period's leading score, with a column for each method."""
+        scores = self.leading_scores
         scores = scores[(scores["protocol"] == protocol) & (scores["metric"] == metric)]
-        leading = {method: evidence.leading(method, metric)[0] for method in evidence.scores}
-        table = scores[scores["treatment"] == scores["method"].map(leading)]
-        table = table.pivot(index="period", columns="method", values="value")
-        return table.reindex(index=scores["period"].unique(), columns=list(leading))
+        table = scores.pivot(index="period", columns="method", values="value")
+        if self.kind == "rank":  # its periods are names, which need not sort in time order
+            table = table.reindex(scores["period"].unique())
+        return table.reindex(columns=list(self.protocols[protocol].scores))
 
     def with_caveat(self, sentence: str) -> Self:
         """The same result, for scores that cannot be trusted for the reason in `sentence`: no answer stays `yes`."""

@@ -48,6 +48,7 @@ def _terms(result: Result) -> dict[str, Any]:
     """What decides the targets, and which of them are scored."""
     return {
         "which stocks are scored": (result.config.get("min_history"), result.details.get("scored_rows_hash")),
+        "which returns are doubtful": result.details["data"].get("doubts", {}),
         "market removal": (result.details.get("market"), result.config.get("neutral", "none")),
         "horizon": result.details["horizon"],
         "delay": result.config.get("delay", 0),

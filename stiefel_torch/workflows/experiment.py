@@ -16,6 +16,7 @@ from stiefel_torch.methods.own import LookAheadError, OwnModel
 from stiefel_torch.validation import protocols
 from stiefel_torch.validation.chosen import overlap
 from stiefel_torch.validation.result import NOT_TESTED, Result
+from stiefel_torch.validation.scoring import METRICS
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, Protocol
 from stiefel_torch.validation.study import Findings, Maker, run_protocol
 from stiefel_torch.validation.trading import books_of, traded_market
@@ -148,10 +149,5 @@ class Experiment:
 
 def _daily(result: Result) -> pd.DataFrame:
     """The leading scores, with a column for each metric."""
-    parts = []
-    for name, evidence in result.protocols.items():
-        if evidence.treatments:
-            metrics = {metric: result.series(name, metric).unstack() for metric in evidence.scores[result.model]}
-            table = pd.DataFrame(metrics).dropna(subset="cosine").rename_axis(["method", "date"]).reset_index()
-            parts.append(table.assign(protocol=name)[["protocol", *table]])
-    return pd.concat(parts, ignore_index=True)
+    table = result.leading_scores.rename(columns={"period": "date"}).set_index(["protocol", "method", "date", "metric"])
+    return table["value"].unstack()[list(METRICS)].dropna(subset="cosine").rename_axis(columns=None).reset_index()

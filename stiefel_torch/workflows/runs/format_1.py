@@ -22,7 +22,8 @@ def migrated(run: SavedRun) -> Result:
     scores = daily.melt(["protocol", "method", "period"], var_name="metric").dropna().assign(treatment=AS_READ)
     predictions = record.lazy_tables(run, {model: storage.PREDICTIONS} if run.has(storage.PREDICTIONS) else {})
     market = record.read_market(run, saved["data"])
-    books = None if market is None else books_of(predictions, market, model, TrainConfig.parse(run.config))
+    config = TrainConfig.parse(run.config)
+    books = None if market is None else books_of(predictions, market, model, config)
     return Result(
         kind=saved.pop("kind"),
         model=model,
@@ -39,5 +40,5 @@ def migrated(run: SavedRun) -> Result:
         refits=record.read_arrays(run, storage.REFITS),
         tables=record.lazy_tables(run, {storage.DAILY: storage.DAILY}),
         details=saved,
-        config=run.config,
+        config=config.model_dump(exclude_none=True),
     )

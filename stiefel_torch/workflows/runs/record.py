@@ -26,8 +26,7 @@ def finish(folder: RunFolder, result: Result) -> None:
     for name, table in tables.items():
         if table is not None:
             folder.write(name, csv_text(table) if name.endswith(".csv") else storage.pack_table(table))
-    for method, name in _prediction_files(list(result.predictions), result.model).items():
-        folder.write(name, storage.pack_table(result.predictions[method]))
+    _write_predictions(folder, result)
     for name, arrays in ((storage.MODEL, result.arrays), (storage.REFITS, result.refits)):
         if arrays:
             folder.write(name, storage.pack_arrays(arrays))
@@ -58,7 +57,6 @@ def load(run: SavedRun) -> Result:
         return migrated(run)
     saved = run.metrics
     model, books = saved.pop("model"), saved.pop("books")
-    predicted = _prediction_files(saved.pop("predicted"), model)
     series, positions = (
         read_table(run, name) if run.has(name) else None for name in (storage.BOOKS, storage.POSITIONS)
     )
@@ -71,7 +69,7 @@ def load(run: SavedRun) -> Result:
         answers=saved.pop("answers"),
         verdict=saved.pop("verdict"),
         notes=saved.pop("notes"),
-        predictions=lazy_tables(run, predicted),
+        predictions=_read_predictions(run, saved.pop("predicted"), model),
         books=None if books is None else Books.from_json(books, series, positions),
         market=read_market(run, saved["data"]),
         arrays=read_arrays(run, storage.MODEL),
@@ -125,9 +123,26 @@ def _write_market(folder: RunFolder, market: Panel, predicted: int) -> None:
         folder.write(storage.GROUPS, storage.pack_table(market.groups.to_frame("group")))
 
 
-def _prediction_files(methods: list[str], model: str) -> dict[str, str]:
-    """Files are numbered, since a user's name for a method may be any text."""
-    return {
-        method: storage.PREDICTIONS if method == model else f"predictions/{number}.parquet"
-        for number, method in enumerate(methods)
-    }
+def _write_predictions(folder: RunFolder, result: Result) -> None:
+    """The other methods' files are numbered, since a name may be any text. A panel's hold bare arrays, which are
+    written several times as fast as a wide table."""
+    for number, (method, table) in enumerate(result.predictions.items()):
+        if method == result.model:
+            folder.write(storage.PREDICTIONS, storage.pack_table(table))
+        elif result.kind == "rank":
+            folder.write(f"predictions/{number}.parquet", storage.pack_table(table))
+        else:
+            folder.write(f"predictions/{number}.safetensors", storage.pack_arrays({"by_stock": table.to_numpy().T}))
+
+
+def _read_predictions(run: SavedRun, methods: list[str], model: str) -> Lazy:
+    def read(number: int) -> pd.DataFrame:
+        if methods[number] == model:
+            return read_table(run, storage.PREDICTIONS)
+        if run.kind == "rank":
+            return read_table(run, f"predictions/{number}.parquet")
+        values = storage.unpack_arrays(run.read(f"predictions/{number}.safetensors"))["by_stock"].T
+        return pd.DataFrame(values, predictions[model].index, predictions[model].columns, copy=False)
+
+    predictions = Lazy({method: partial(read, number) for number, method in enumerate(methods)})
+    return predictions

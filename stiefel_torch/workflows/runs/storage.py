@@ -50,9 +50,9 @@ def table_hash(table: pd.DataFrame) -> str:
 
 
 def panel_hash(panel: Panel) -> str:
-    """A hash of all that scores are measured against: the returns, their marks, the members and the groups."""
+    """A hash of all that scores are measured against: the returns, the members and the groups."""
     returns = table_hash(panel.returns)
-    parts = [np.ascontiguousarray(each).tobytes() for each in (panel.doubts, panel.members) if each is not None]
+    parts = [] if panel.members is None else [np.packbits(panel.members).tobytes()]
     if panel.groups is not None:
         parts.append(repr(panel.groups.tolist()).encode())
     return hashlib.sha256(b"".join([returns.encode(), *parts])).hexdigest() if parts else returns

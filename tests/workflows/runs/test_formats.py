@@ -41,9 +41,11 @@ def test_a_saved_run_shows_its_own_scores_everywhere(stiefel, kind):
 
 
 @pytest.mark.parametrize(("kind", "data"), RUNS)
-def test_a_saved_config_runs_again_and_pairs_with_its_run(stiefel, kind, data):
+def test_a_saved_config_runs_again_on_the_same_splits(stiefel, kind, data):
     stiefel(kind, SAVED / kind / "config.toml", "--data", SAVED / data, "--out", "again")
-    assert "has the same data and splits" in stiefel("compare", SAVED / kind, "again")
+    (metric, scores), method = saved_scores(kind), "stiefel" if kind == "rank" else "ridge"
+    again = load_run("again").protocols["later_dates"].treatments["as read"][method][metric]
+    assert (again.mean, again.periods) == pytest.approx((scores[method]["mean"], scores[method]["periods"]))
 
 
 @pytest.mark.parametrize(("kind", "data"), RUNS)
