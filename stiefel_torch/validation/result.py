@@ -137,7 +137,7 @@ class Result:
         table = pd.DataFrame(rows, columns=["protocol", "method", "metric", "mean", "low", "high"])
         return table.astype(dict.fromkeys(("mean", "low", "high"), float))
 
-    @functools.cached_property
+    @property
     def leading_scores(self) -> pd.DataFrame:
         """The rows of `scores` that `table` sums up: those under each mean's least favourable treatment."""
         if all(len(each.treatments) <= 1 for each in self.protocols.values()):
