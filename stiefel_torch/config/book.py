@@ -43,6 +43,9 @@ class BookSettings(Section):
     min_traded_value: float | None = Field(
         None, gt=0, description="Open positions only where close x volume, over 21 periods, averages this much."
     )
+    price_limit: float | None = Field(
+        None, gt=0, description="Fill no order after a move of this size, such as 0.095 where prices may move by 10%."
+    )
     neutral: bool = Field(False, description="Choose stocks within each of `data.groups`, so that no group is a bet.")
 
     @model_validator(mode="after")

@@ -9,14 +9,15 @@ from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.validation.books.backtest import HISTORY, trade_all
+from stiefel_torch.validation.books.market import FIELDS
 from stiefel_torch.validation.books.result import Books
 
 
 def traded_market(data: Panel, periods: range) -> Panel:
     """As much of `data` as books over `periods` need. A run saves it, so that a report can trade them again."""
     cut = data.cut(range(max(0, periods.start - HISTORY), periods.stop))
-    liquidity = {name: cut.fields[name] for name in ("close", "volume") if {"close", "volume"} <= set(cut.fields)}
-    return replace(cut, fields=liquidity, doubts_on_the_day=None)
+    fields = {name: values for name, values in cut.fields.items() if name in FIELDS}
+    return replace(cut, fields=fields, doubts_on_the_day=None)
 
 
 def book_settings(config: TrainConfig) -> BookSettings:

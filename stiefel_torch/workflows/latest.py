@@ -63,6 +63,16 @@ def notes_on_ranking(panel: Panel, model: PanelMethod, latest: pd.Series, traine
     return notes
 
 
+def notes_on_trades(orders: pd.DataFrame) -> list[str]:
+    """`orders` is what `methods.trade.orders.trades` gives."""
+    trade, weight = orders["trade"], orders["weight"]
+    summary = (
+        f"{(trade != 0).sum():,} trades, worth {trade.abs().sum():.1%} of the capital, leave the book "
+        f"{weight.clip(lower=0).sum():.1%} long and {-weight.clip(upper=0).sum():.1%} short."
+    )
+    return [summary, *(f"{note}: {_briefly(each.index)}" for note, each in orders.groupby("note") if note)]
+
+
 def _doubtful_moves(panel: Panel, ranked: np.ndarray, lookback: int) -> list[str]:
     """Those among the inputs of the ranked stocks, newest first. Stale prices have a note of their own."""
     days = len(panel.returns)

@@ -17,8 +17,10 @@ from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.text import csv_text
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import PanelMethod
+from stiefel_torch.methods.trade.method import TradeModel
+from stiefel_torch.methods.trade.orders import read_holdings, trades
 from stiefel_torch.workflows.inputs import saved_model
-from stiefel_torch.workflows.latest import check_last_row, notes_on_ranking
+from stiefel_torch.workflows.latest import check_last_row, notes_on_ranking, notes_on_trades
 from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
 
 _HISTORY_HEADER = b"date,asset,factor\n"
@@ -46,8 +48,6 @@ def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
     changes = parse_overrides(request.overrides, only=("data", "min_history"))
     config = TrainConfig.parse(with_changes(run.config, {**changes, "device": "cpu"}))  # the run's may not be here
     model, head, saved = saved_model(run, config), horizon_position(config, request.horizon), run.metrics
-    if request.holdings is not None and not model.gives_weights:
-        raise StiefelError(f"--holdings needs weights to trade to, and {run.path} gives scores: train with goal=trade")
     panel = read_panel(request.data, config.data, saved.get("inputs") or ["returns"])
     check_last_row(panel, config)
     history = scores_at_each_close(model, panel, head)
@@ -58,6 +58,13 @@ def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
     ranking = latest.to_frame("weight" if model.gives_weights else "score").rename_axis("stock")
     ranking["rank"] = latest.rank(ascending=False, method="min").astype(int)
     notes = notes_on_ranking(panel, model, latest, saved["data"]["periods_per_year"])
+    if request.holdings is not None:
+        if not isinstance(model, TradeModel):
+            raise StiefelError(f"--holdings needs weights, and {run.path} gives scores: train with goal=trade")
+        orders = trades(model, panel, read_holdings(request.holdings, panel.returns.columns, config.data))
+        ranks = ranking["rank"].astype("Int64")
+        ranking = orders.assign(rank=ranks).sort_values("rank", kind="stable")[["weight", "rank", "held", "trade"]]
+        notes += notes_on_trades(orders)
     if request.history is not None:
         write_history(request.history, history)
         notes.append(f"Wrote {request.history}. On dates that the model was trained on, its scores are in sample.")

@@ -29,6 +29,7 @@ class ChannelModel(ChannelMethod):
 
     Attributes:
         network: The members.
+        held_out: After `fit`, the examples' scores (periods, heads, stocks), each from the member that held it out.
 
     Example:
         >>> model = ChannelModel(ModelSettings(delay=1)).fit(read_bars("prices/"))
@@ -36,6 +37,7 @@ class ChannelModel(ChannelMethod):
     """
 
     network: FactorNetwork
+    held_out: Tensor
     _effects: np.ndarray  # for each input: the first horizon's mean gradient, times the input's standard deviation
     _spreads: np.ndarray
 
@@ -51,6 +53,7 @@ class ChannelModel(ChannelMethod):
 
         fit = fit_network(source.examples, self.settings, self.own, show)
         self.network, self.training = fit.network.float(), fit.training
+        self.held_out = fit.held_out
         self._effects, self._spreads = _effects(self.network, source.examples)
         if watch is not None:
             watch(Checkpoint(self.training["steps"] + 1, self, _curves(self.network, self.training["loss"])))

@@ -8,13 +8,16 @@ import pandas as pd
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.numbers import parse_numbers
-from stiefel_torch.data.market.activity import idle_periods
+from stiefel_torch.data.market.activity import idle_periods, stopped
 from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.trade.method import TradeModel
 
-_WEIGHT = ("weight", "weights", "holding", "holdings", "position", "score")
+UNKNOWN, UNSCORED = "Closed, being absent from the data", "Closed, having no weight"
+HALTED, IN_BAND = "Kept, having not traded in the last row", "Kept, being inside the no-trade band"
+
+_WEIGHT = ("weight", "weights", "held", "holding", "holdings", "position", "score")
 _MOST_LEVERAGE = 10  # more than any broker lends: such holdings are in shares, money or percent
 _ROUNDING = 1e-6  # of a weight that was written to a file
 
@@ -34,17 +37,17 @@ def read_holdings(source: str | Path | pd.DataFrame, stocks: pd.Index, settings:
         weights = parse_numbers(table[[column]], DataSettings())[column].to_numpy()
     except StiefelError as error:
         raise StiefelError(f"the holdings: {error}") from None
-    return pd.Series(weights, np.where(positions >= 0, stocks[positions], table[tickers].astype(str)), name="holding")
+    return pd.Series(weights, np.where(positions >= 0, stocks[positions], table[tickers].astype(str)), name="held")
 
 
 def trades(model: TradeModel, data: Panel, holdings: pd.Series) -> pd.DataFrame:
     """The trades after the data's last row, as shares of the capital.
 
     A holding inside the model's no-trade band is kept. Any other, and a stock that is not held, goes to the model's
-    weight. A stock that has no weight is sold, unless it is a member that did not trade in the last row.
+    weight. A stock that has no weight is sold, unless it is a member whose trading has only just been halted.
 
     Returns:
-        A row for each stock that is held or wanted: `stock`, `holding`, `trade`, the `weight` after it, and a `note`.
+        A row for each stock that is held or wanted: what is `held`, the `trade`, the `weight` after it, and a `note`.
     """
     _check(holdings)
     book, held = model.next_book(data), holdings.groupby(level=0, sort=False).sum()
@@ -52,18 +55,18 @@ def trades(model: TradeModel, data: Panel, holdings: pd.Series) -> pd.DataFrame:
     held = held.reindex(book.index, fill_value=0.0)
 
     is_member = True if data.members is None else data.members[-1]
-    halted = book.index.isin(data.returns.columns[is_member & (idle_periods(data)[-1] > 0)]) & book["weight"].isna()
+    is_halted = is_member & (idle_periods(data)[-1] > 0) & ~stopped(data)[-1]
+    halted = book.index.isin(data.returns.columns[is_halted]) & book["weight"].isna()
     in_band = (held != 0) & held.between(book["low"] - _ROUNDING, book["high"] + _ROUNDING)
     weight = book["weight"].fillna(0).mask(in_band | halted, held)
     notes = {
-        "not in the data": ~book.index.isin(data.returns.columns),
-        "did not trade": halted,
-        "no score": book["weight"].isna(),
-        "inside the band": in_band,
+        UNKNOWN: ~book.index.isin(data.returns.columns),
+        HALTED: halted,
+        UNSCORED: book["weight"].isna(),
+        IN_BAND: in_band,
     }
     note = np.select(list(notes.values()), list(notes), "")
-    found = pd.DataFrame({"holding": held, "trade": weight - held, "weight": weight, "note": note})
-    return found.sort_values("trade", ascending=False, kind="stable").rename_axis("stock").reset_index()
+    return pd.DataFrame({"held": held, "trade": weight - held, "weight": weight, "note": note}).rename_axis("stock")
 
 
 def _check(holdings: pd.Series) -> None:

@@ -17,9 +17,11 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.treatments import TREATMENTS
 
 HISTORY = 21  # a month of trading days: the rows before a period that any rule here reads
+FIELDS = ("high", "low", "close", "volume")  # and the fields that any reads
 NO_GROUP = "no group"
 
 _LARGEST_RETURN = 1e6  # so that a corrupt value cannot overflow float32
+_SMALLEST_LIMIT = 0.045  # China and India have daily limits of 5%, which rounding to a tick can leave a little short
 _CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}
 
 
@@ -52,7 +54,7 @@ class Market:
         eligible: Where a position may be opened: in a liquid member with a price in the row before.
         halted: Members with no price in the row before, which did trade within `HISTORY` rows.
         unwanted: Where a position must be closed: the stock has left the universe, or never trades again.
-        stuck: Where no order can be filled, since the row before had no price or a stale one.
+        stuck: Where no order can be filled, since the row before had no price, a stale one, or one at its limit.
     """
 
     def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
@@ -79,7 +81,7 @@ class Market:
         self.eligible = self._member & quoted & self._liquid()
         self.halted = self._member & ~quoted & np.ascontiguousarray(idle[:-1] < HISTORY)
         self.unwanted = ~self._member | delisted
-        self.stuck = ~is_open & ~delisted
+        self.stuck = (~is_open | self._locked()) & ~delisted
 
     @cached_property
     def rebalances(self) -> np.ndarray:
@@ -135,6 +137,18 @@ class Market:
         """For each scored row, the panel's row before it. Before the panel, all stocks count alike."""
         before = values[self._first - 1 : -1] if self._first else np.r_[np.ones_like(values[:1]), values[:-1]]
         return np.ascontiguousarray(before)
+
+    def _locked(self) -> np.ndarray | bool:
+        """After a move of `book.price_limit`, or a limit-sized one in a bar whose high is its low."""
+        fields, limit = self._panel.fields, self.book.price_limit
+        has_range = "high" in fields and "low" in fields
+        if self.labels or not (has_range or limit):
+            return False
+        moves = np.abs(self._panel.returns.to_numpy())
+        locked = moves >= (limit or np.inf)
+        if has_range:
+            locked |= (fields["high"].to_numpy() == fields["low"].to_numpy()) & (moves >= _SMALLEST_LIMIT)
+        return ~self._day_before(~locked)
 
     def _liquid(self) -> np.ndarray | bool:
         most, floor = self.book.most_traded, self.book.min_traded_value

@@ -34,8 +34,8 @@ def hold(
     elif tranches > 1:
         _overlap(weights, market.returns(treatment)[delay:], tranches, out=wanted)
     np.copyto(positions, 0, where=market.unwanted)
-    for row in np.flatnonzero(market.stuck[1:].any(1)) + 1:
-        np.copyto(positions[row], positions[row - 1], where=market.stuck[row])
+    for row in np.flatnonzero(market.stuck.any(1)):
+        np.copyto(positions[row], positions[row - 1] if row else 0, where=market.stuck[row])
     return positions
 
 

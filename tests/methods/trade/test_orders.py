@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.panel import panel_from_returns
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.trade.orders import read_holdings, trades
+from stiefel_torch.methods.trade.orders import HALTED, IN_BAND, UNKNOWN, read_holdings, trades
 
 STOCKS = pd.Index(["000001", "NA", "c", "halted", "leaver"])
 BOOK = pd.DataFrame({"weight": [0.6, 0.4, -1], "low": [0.5, -0.1, -1.2], "high": [0.9, 0.4, -0.8]}, STOCKS[:3])
@@ -22,15 +22,11 @@ PANEL = replace(
 
 def test_trades_respect_the_band_halts_and_the_universe():
     holdings = pd.Series({"000001": 0.8, "c": -0.5, "halted": 0.2, "leaver": -0.1, "typo": 0.3})
-    found = trades(MODEL, PANEL, holdings).set_index("stock")
+    found = trades(MODEL, PANEL, holdings)
     expected = {"000001": 0, "NA": 0.4, "c": -0.5, "halted": 0, "leaver": 0.1, "typo": -0.3}
     assert found["trade"].to_dict() == pytest.approx(expected)
-    assert_allclose(found["holding"] + found["trade"], found["weight"])
-    assert found.loc[["000001", "halted", "typo"], "note"].tolist() == [
-        "inside the band",
-        "did not trade",
-        "not in the data",
-    ]
+    assert_allclose(found["held"] + found["trade"], found["weight"])
+    assert found.loc[["000001", "halted", "typo"], "note"].tolist() == [IN_BAND, HALTED, UNKNOWN]
 
 
 @pytest.mark.parametrize(

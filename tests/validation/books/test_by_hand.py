@@ -99,6 +99,13 @@ def test_a_treatment_that_leaves_a_move_out_neither_drifts_nor_pays_for_it(holdi
     assert series(spiked, "gross")[0] == pytest.approx(99 / holding)
 
 
+@pytest.mark.parametrize(("high", "rule", "expected"), [(11, {}, 0), (12, {}, 1), (12, {"price_limit": 0.095}, 0)])
+def test_a_stock_that_is_locked_at_its_limit_cannot_be_bought(high, rule, expected):
+    fields = {"high": pd.DataFrame([[high, 5], [13, 5], [14, 5]]), "low": pd.DataFrame([[11, 5], [12, 5], [13, 5]])}
+    books = run([FIRST] * 2, market([[0.1, 0.01], [0.02, 0], [0, 0]], fields=fields), **rule)
+    same(books.positions, [[expected, -1], [1, -1]])
+
+
 def test_a_late_order_waits_for_its_stock_to_trade():
     returns = [[NAN, 0], [0.3, 0], [0, 0]]
     books = run([FIRST, FIRST, FIRST], returns, holding=2, lag=1)
