@@ -14,6 +14,7 @@ from stiefel_torch.data.tables.reading import read_ranking_table
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.base import RankingMethod
 from stiefel_torch.methods.tables.regressor import Regressor
+from stiefel_torch.report.result import with_plots
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.tables.results import SCORES, result_of
 from stiefel_torch.validation.tables.study import Maker, Study, built_in, run_refit
@@ -22,7 +23,7 @@ from stiefel_torch.workflows.runs.folder import resolved
 
 
 class Backtest:
-    """A ranking's `result`, with its leaderboard. It has every attribute of a `Result`, such as `table` and `answers`.
+    """A ranking's `result`, with its leaderboard. It has every attribute of a `Result`, such as `table` and the plots.
 
     Attributes:
         scores: A row for each method and predicted period, as in a run's scores.csv. `result.scores` is the long table.
@@ -32,7 +33,7 @@ class Backtest:
 
     def __init__(self, result: Result) -> None:
         self.result, self.scores = result, result.tables[SCORES]
-        self.summary = result.details | {"answers": result.answers, "verdict": result.verdict}
+        self.summary: dict[str, Any] = result.details | {"answers": result.answers, "verdict": result.verdict}
 
     @property
     def leaderboard(self) -> pd.DataFrame:
@@ -70,7 +71,7 @@ def backtest(
 
     Example:
         >>> from sklearn.linear_model import Lasso
-        >>> result = backtest(simulated_table(), ["stiefel", Lasso(0.01)])
+        >>> result = backtest(table, ["stiefel", Lasso(0.01)])
         >>> result.leaderboard, result.answers["forecasts"]
     """
     usual = RankConfig().methods
@@ -83,7 +84,7 @@ def backtest(
     seconds = study.seconds_to_share(len(refits)) if len(names) == len(named) else 0.0  # a user's own may not pickle
     result = result_of(study, dict(run_tasks(run_refit, study, refits, seconds=seconds)), "a table given in Python")
     result.config = resolved(study.config)
-    return Backtest(result)
+    return Backtest(with_plots(result))
 
 
 def _maker(method: Any) -> Maker:

@@ -61,8 +61,9 @@ class StiefelRanker(BaseEstimator):
         forecast_beta_: The beta that is expected of the next period.
 
     Example:
-        >>> X = table.set_index("time_period").filter(like="X")
-        >>> cross_val_score(StiefelRanker(period="time_period"), X, table["Norm_Ret_F6M"], cv=TimeSeriesSplit(3))
+        >>> from sklearn.model_selection import GroupKFold, cross_val_score
+        >>> X, y = table.set_index("time_period").filter(like="X"), table["Norm_Ret_F6M"]
+        >>> scores = cross_val_score(StiefelRanker(period="time_period"), X, y, groups=X.index, cv=GroupKFold(2))
     """
 
     __metadata_request__fit: ClassVar = {"periods": True}

@@ -179,4 +179,6 @@ class RankConfig(Section):
     def _consistent(self) -> Self:
         if len(set(self.methods)) < len(self.methods):
             raise ValueError(f"methods {self.methods} names one method twice")
+        if self.training.loss != "cosine" and self.stiefel.head != "network":
+            raise ValueError(f"training.loss = {self.training.loss!r} needs stiefel.head = 'network'")
         return self

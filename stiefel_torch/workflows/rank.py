@@ -17,6 +17,7 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.tables.results import METRICS, SCORES, result_of
 from stiefel_torch.validation.tables.study import Forecasts, Refit, Study, built_in, run_refit
+from stiefel_torch.validation.tables.wording import SIMULATED_NOTE
 from stiefel_torch.workflows.inputs import Reporter
 from stiefel_torch.workflows.parallel import check_scheduler, run_tasks
 from stiefel_torch.workflows.runs import record
@@ -24,7 +25,7 @@ from stiefel_torch.workflows.runs.board import Board
 from stiefel_torch.workflows.runs.folder import RunFolder, claim, resolved, to_toml
 from stiefel_torch.workflows.runs.storage import HISTORY, pack_arrays, unpack_arrays
 
-_SIMULATED = "the built-in simulated table, whose scores say nothing about any market"
+_SIMULATED = "the built-in simulated table"
 _ROW_GROUP = 10_000_000  # values of the history that are written at a time
 
 
@@ -44,6 +45,8 @@ def run(config: RankConfig, out: Path | None, scheduler: str | None, report: Rep
             report("refits", len(forecasts), total)
         result = result_of(study, forecasts, config.data.path or _SIMULATED)
         result.config = resolved(study.config)
+        if config.data.path is None:
+            result.notes.append(SIMULATED_NOTE)
         _draw(study.config, result, folder.path)
         record.finish(folder, result)
     return folder.path, result

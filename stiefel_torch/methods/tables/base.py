@@ -105,13 +105,14 @@ class RankingMethod(ABC):
     """A way to rank one period's stocks. A backtest calls `fit` again for each refit, and for each period's guide rows.
 
     Example:
+        >>> from stiefel_torch.inputs.features import ranked
         >>> class FirstFeature(RankingMethod):
         ...     def fit(self, data):
-        ...         self.sign = np.sign(sum(each.ranks @ each.take(ranked)[:, 0] for each in data.labelled))
+        ...         self.slope = sum(each.ranks @ each.take(ranked)[:, 0] for each in data.labelled)
         ...         return self
         ...
         ...     def predict(self, data):
-        ...         return self.sign * ranked(data)[:, 0]
+        ...         return self.slope * ranked(data)[:, 0]
     """
 
     fits_on_guide_rows: ClassVar[bool] = False  # false if guide rows only select among candidates, as in the paper

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
+from scipy.stats import median_abs_deviation
 
 from stiefel_torch.data.files.names import listing
 from stiefel_torch.inputs.features import ranked, z_scores
 from stiefel_torch.methods.tables.base import Sample
 from stiefel_torch.validation.tables.labels import Roles
-from stiefel_torch.validation.tables.overlap import gap_needed
+from stiefel_torch.validation.tables.overlap import gap_for, gap_needed
 
 Item = TypeVar("Item")
 
@@ -26,11 +27,11 @@ _MOST_ROWS = 2000  # scored rows of one period to look at
 
 def short_gap(span: float | None, gap: int) -> str | None:
     """Whether the labels that were trained on overlap those that were scored."""
-    if gap >= gap_needed(span):
+    if span is None or gap >= gap_needed(span):
         return None
     return (
         f"These scores are no evidence: a stock's labels overlap for about {span:.0f} periods, so with a gap of {gap} "
-        f"the training labels hold part of the scored ones. Set windows.gap={math.ceil(span or 1) - 1}."
+        f"the training labels hold part of the scored ones. Set windows.gap={gap_for(span)}."
     )
 
 
@@ -43,9 +44,9 @@ def target_among_features(samples: Sequence[Sample], features: Sequence[str], be
         correlations.append(np.stack([(inputs * target).sum(0), (inputs**2).sum(0), (target**2).sum(0)]))
     if not correlations:
         return None
-    products, inputs, target = np.sum(correlations, axis=0)
-    enough = target > _STANDARD_ERRORS**2 / _LIKE_THE_TARGET**2
-    alike = np.flatnonzero(enough & (np.abs(products) > _LIKE_THE_TARGET * np.sqrt(inputs * target)))
+    products, input_squares, rows = np.sum(correlations, axis=0)  # a centred rank's square is one on average
+    enough = rows > _STANDARD_ERRORS**2 / _LIKE_THE_TARGET**2
+    alike = np.flatnonzero(enough & (np.abs(products) > _LIKE_THE_TARGET * np.sqrt(input_squares * rows)))
     if len(alike):
         names = listing([features[position] for position in alike])
         return f"This is no forecast: the target is all but equal to {names}. Leave that out of table.features."
@@ -70,7 +71,7 @@ def twins_among_guides(periods: Sequence[Roles]) -> str | None:
         guides, others = guide.take(ranked), scored.take(ranked)[:_MOST_ROWS]
         order = np.argsort((guides**2).sum(1) - 2 * others @ guides.T, axis=1)[:, [0, _OTHER_NEIGHBOUR]]
         apart = np.abs(guide.returns[order] - scored.returns[:_MOST_ROWS, None])
-        same = apart < _SAME_LABEL * np.median(np.abs(guide.returns - np.median(guide.returns))) / 0.6745
+        same = apart <= _SAME_LABEL * median_abs_deviation(guide.returns, scale="normal")
         nearest, further, rows = nearest + same[:, 0].sum(), further + same[:, 1].sum(), rows + len(same)
     if nearest - further <= max(_TWIN_SHARE * rows, _STANDARD_ERRORS * math.sqrt(nearest + further)):
         return None

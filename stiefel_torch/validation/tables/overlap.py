@@ -18,8 +18,21 @@ _STANDARD_ERRORS = 4
 _SLACK = 0.1  # the share of a span that may be an error of its estimate
 
 
-def label_span(table: RankingTable) -> float | None:
-    """The periods that a label spans, judged by how a stock's labels correlate through time. None if ids never repeat.
+def label_span(table: RankingTable, config: RankConfig) -> float | None:
+    """How many periods a label spans, or None if nothing tells.
+
+    The challenge's labels span six months, so the periods' names tell, unless the labels themselves show more.
+    """
+    observed = observed_span(table)
+    per_year = config.data.periods_per_year or periods_per_year([period.name for period in table.periods])
+    if not config.table.is_challenge or per_year is None:
+        return observed
+    by_calendar = max(1.0, per_year * _CHALLENGE_YEARS)
+    return by_calendar if gap_needed(observed) <= gap_for(by_calendar) else observed
+
+
+def observed_span(table: RankingTable) -> float | None:
+    """The span by how a stock's labels correlate through time. None if ids never repeat.
 
     Sums of h independent returns that lie k periods apart correlate by 1 - k / h, so h = k / (1 - correlation).
     """
@@ -46,24 +59,25 @@ def label_span(table: RankingTable) -> float | None:
     return span
 
 
+def gap_for(span: float) -> int:
+    """The gap that keeps labels of this span apart."""
+    return math.ceil(span - _SLACK) - 1
+
+
 def gap_needed(span: float | None) -> int:
-    """The least gap that the evidence of `label_span` demands."""
+    """The least gap that can be right, given that `span` is an estimate."""
     return math.ceil((span or 1.0) * (1 - _SLACK)) - 1
 
 
-def with_gap(table: RankingTable, config: RankConfig, span: float | None) -> RankConfig:
-    """`config` with `windows.gap` set. It is inferred only for the challenge's labels, whose length is known."""
+def with_gap(config: RankConfig, span: float | None) -> RankConfig:
+    """`config` with `windows.gap` set. Outside the challenge's layout, a label may also start late, so it is asked."""
     if config.windows.gap is not None:
         return config
-    per_year = config.data.periods_per_year or periods_per_year([period.name for period in table.periods])
-    if not config.table.is_challenge or (per_year is None and span is None):
-        hint = f"; this table's labels seem to need {gap_needed(span)} or more" if gap_needed(span) else ""
+    if span is None or not config.table.is_challenge:
+        hint = f"; this table's labels seem to need {gap_for(span)}" if span and gap_needed(span) else ""
         raise StiefelError(
             f"set windows.gap: the number of periods before a predicted one whose {config.table.target!r} is still "
             "unknown when it starts (0 if every return ends by the next period's first date; 5 for six-month returns "
             f"in every month{hint})"
         )
-    by_calendar = math.ceil((per_year or 1.0) * _CHALLENGE_YEARS - _SLACK) - 1
-    by_labels = math.ceil((span or 1.0) - _SLACK) - 1
-    gap = by_calendar if per_year is not None and by_calendar >= gap_needed(span) else by_labels
-    return config.model_copy(update={"windows": config.windows.model_copy(update={"gap": gap})})
+    return config.model_copy(update={"windows": config.windows.model_copy(update={"gap": gap_for(span)})})

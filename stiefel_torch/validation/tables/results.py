@@ -12,7 +12,7 @@ from stiefel_torch.config.ranking import TableSettings
 from stiefel_torch.data.tables.table import RANK, Period
 from stiefel_torch.methods.tables.metrics import TrueRanking, final_scores
 from stiefel_torch.validation.metrics import PeriodScores
-from stiefel_torch.validation.result import NOT_TESTED, Evidence, Result
+from stiefel_torch.validation.result import NOT_TESTED, YES, Evidence, Result
 from stiefel_torch.validation.sheet import ScoreSheet
 from stiefel_torch.validation.significance import Estimate
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split
@@ -158,7 +158,10 @@ def _with_books(result: Result, study: Study, traded: pd.DataFrame) -> Result:
         unknown = "table.units to returns or percent" if terms["units"] == "normalised" else "data.periods_per_year"
         notes.append(f"No profit was worked out. If the target is a return, set {unknown}.")
     paid, sentences = result.answers | {"pays": books.pays}, [*result.verdict, books.sentence]
-    return replace(result, books=books, answers=paid, verdict=sentences, notes=notes)
+    result = replace(result, books=books, answers=paid, verdict=sentences, notes=notes)
+    if books.pays == YES and result.answers["forecasts"] != YES and len(study.makers) > 1:
+        return result.with_caveat("The leader was picked by scores that may be luck, so its profit may be luck too.")
+    return result
 
 
 def _with_caveats(result: Result, study: Study, predicted: Predicted) -> Result:
@@ -171,7 +174,6 @@ def _with_caveats(result: Result, study: Study, predicted: Predicted) -> Result:
     ]
     for sentence in filter(None, caveats):
         result = result.with_caveat(sentence)
-    result.details["caveats"] = list(filter(None, caveats))
     return result
 
 

@@ -53,8 +53,8 @@ class Study:
     @classmethod
     def of(cls, table: RankingTable, config: RankConfig, makers: Mapping[str, Maker] | None = None) -> Self:
         """Settle the gap and the splits. By default, the methods are the config's."""
-        span = label_span(table)
-        config = with_gap(table, config, span)
+        span = label_span(table, config)
+        config = with_gap(config, span)
         return cls(table, config, makers or built_in(config.methods), splits_of(table, config), span)
 
     def __reduce__(self) -> tuple:

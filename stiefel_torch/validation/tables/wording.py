@@ -10,6 +10,7 @@ from stiefel_torch.methods.tables.base import MIN_ROWS, MOST_PERIODS
 from stiefel_torch.validation.tables.labels import GUIDE_SHARE, Roles, training_data
 from stiefel_torch.validation.tables.study import Study
 
+SIMULATED_NOTE = "The table is simulated: these scores say nothing of real stocks."
 _NAMED = 8  # periods in one sentence
 
 

@@ -7,6 +7,7 @@ from stiefel_torch.config.ranking import DATA_KEYS, RankConfig
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import Protocol
 from stiefel_torch.validation.tables.results import BETAS, LOADINGS, PROTOCOLS, SCORES, judged
+from stiefel_torch.validation.tables.wording import SIMULATED_NOTE
 from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.folder import SavedRun
 
@@ -31,6 +32,7 @@ def migrated_ranking(run: SavedRun) -> Result:
     files = [name for name in (SCORES, LOADINGS, BETAS, *ranks.values()) if run.has(name)]
     return replace(
         result,
+        notes=[SIMULATED_NOTE] if config.data.path is None else [],
         predictions=record.lazy_tables(run, ranks),
         tables=record.lazy_tables(run, {name: name for name in files}),
         details=result.details | saved,

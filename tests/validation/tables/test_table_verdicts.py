@@ -29,8 +29,10 @@ def test_the_gap_follows_from_the_calendar_where_stocks_cannot_be_followed():
         gap_of(monthly.assign(time_period=NUMBERED))
 
 
-def test_too_short_a_gap_is_no_evidence():
-    result = backtest(fair_game(span=6), [KNeighborsRegressor()], windows={"gap": 0, "length": 3})
+@pytest.mark.parametrize("told_by", ["calendar", "labels"])
+def test_too_short_a_gap_is_no_evidence(told_by):
+    frame = fair_game(span=6, linked=False) if told_by == "calendar" else fair_game(span=6).assign(time_period=NUMBERED)
+    result = backtest(frame, [KNeighborsRegressor()], windows={"gap": 0, "length": 3})
     assert result.table["low"][0] > 0
     assert result.answers["forecasts"] == "not shown"
     assert "Set windows.gap=" in result.verdict[0]
