@@ -158,10 +158,7 @@ def _with_books(result: Result, study: Study, traded: pd.DataFrame) -> Result:
         unknown = "table.units to returns or percent" if terms["units"] == "normalised" else "data.periods_per_year"
         notes.append(f"No profit was worked out. If the target is a return, set {unknown}.")
     paid, sentences = result.answers | {"pays": books.pays}, [*result.verdict, books.sentence]
-    result = replace(result, books=books, answers=paid, verdict=sentences, notes=notes)
-    if books.pays == YES and result.answers["forecasts"] != YES and len(study.makers) > 1:
-        return result.with_caveat("The leader was picked by scores that may be luck, so its profit may be luck too.")
-    return result
+    return replace(result, books=books, answers=paid, verdict=sentences, notes=notes)
 
 
 def _with_caveats(result: Result, study: Study, predicted: Predicted) -> Result:
@@ -172,9 +169,11 @@ def _with_caveats(result: Result, study: Study, predicted: Predicted) -> Result:
         leaks.twins_among_guides(list(predicted.values())),
         leaks.target_among_features(scored, study.table.features, best),
     ]
+    if result.answers["pays"] == YES and result.answers["forecasts"] != YES and len(study.makers) > 1:
+        caveats.append("The leader was picked by scores that may be luck, so its profit may be luck too.")
     for sentence in filter(None, caveats):
         result = result.with_caveat(sentence)
-    return result
+    return replace(result, details=result.details | {"caveats": list(filter(None, caveats))})
 
 
 def _factor_tables(study: Study, arrays: Mapping[str, np.ndarray]) -> dict[str, pd.DataFrame]:
