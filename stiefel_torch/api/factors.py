@@ -110,7 +110,9 @@ class StiefelFactors(BaseEstimator):
         forecast: Mapping[str, Any] | None = None,
     ) -> None:
         # scikit-learn asks that each parameter be stored as it is, under its own name.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        for name, value in dict(locals()).items():
+            if name != "self":
+                setattr(self, name, value)
 
     def fit(self, returns: Any, y: None = None) -> Self:
         """Fit on all of `returns`, a frame or Bars. The targets are its own later rows, so `y` is ignored."""

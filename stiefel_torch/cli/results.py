@@ -1,12 +1,13 @@
 """Results in the terminal: one run, or several side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from stiefel_torch.cli.display import interval, number, say, show_table
+from stiefel_torch.config.run import RANDOM_SEARCH
 from stiefel_torch.data.summary import Summary
 from stiefel_torch.validation.books.result import LIMITS, Books
 from stiefel_torch.validation.result import Evidence, Result
@@ -28,7 +29,10 @@ def show_run(folder: Path, result: Result) -> None:
         _show_trials(details["sweep"])
     say(f"Goal: {details['goal']}. {_training(details['training'])}", "")
     scored = [each for each in result.protocols.values() if each.treatments]
-    show_table(["", "mean cosine", "IR", ">0", "IC", "rank IC", "model's edge"], map(_score_rows, scored))
+    # Beside held-out scores, the baselines' in-sample ones only show how far each overfits. metrics.json has them.
+    briefly = {result.model, RANDOM_SEARCH}
+    sections = [_score_rows(each, briefly if each.name == IN_SAMPLE != scored[0].name else None) for each in scored]
+    show_table(["", "mean cosine", "IR", ">0", "IC", "rank IC", "model's edge"], sections)
     say("", *(f"{each.title.capitalize()}: {each.meaning}" for each in result.protocols.values()))
     say("±: 95% interval. IR: mean over standard deviation. >0: share of periods. Edge: the paired difference.")
     if any(len(each.treatments) > 1 for each in scored):
@@ -48,7 +52,7 @@ def show_verdict(folder: Path, result: Result) -> None:
         assert result.books is not None
         say("")
         rows = [[f" {method}", *_book_cells(row)] for method, row in result.books.headline.iterrows()]
-        show_table([f"Traded {result.books.timing}, after {result.books.cost_bps:g} bp", *_BOOK_HEADERS], [rows])
+        show_table([f"Traded {_terms(result.books)}", *_BOOK_HEADERS], [rows])
         say(LIMITS)
     answers = " ".join(f"{question.capitalize()}: {answer}." for question, answer in result.answers.items())
     say("", *result.verdict, *result.notes, "", answers, f"Saved in {folder}")
@@ -60,12 +64,13 @@ def show_comparison(paths: Sequence[Path]) -> None:
     (first_run, first), comparisons = runs[0], [compare(runs[0], each) for each in runs[1:]]
     names = [name for name in (LATER_DATES, OTHER_STOCKS, IN_SAMPLE) if any(name in each.protocols for _, each in runs)]
     rows = [[str(run.path), _description(each), *(_own_score(each, name) for name in names)] for run, each in runs]
-    show_table([METRIC_TITLES[first.metric], "", *(name.replace("_", " ").capitalize() for name in names)], [rows])
+    metric = METRIC_TITLES[first.metric]
+    show_table([metric, "", *(name.replace("_", " ").capitalize() for name in names)], [rows])
     say("", "Each score holds out what its column names. Other stocks are no forecast; in sample holds out nothing.")
     books = [
         [
             str(run.path),
-            f"{each.books.timing}, {each.books.cost_bps:g} bp",
+            _terms(each.books),
             *_book_cells(each.books.headline.loc[each.model]),
         ]
         for run, each in runs
@@ -82,7 +87,7 @@ def show_comparison(paths: Sequence[Path]) -> None:
             say(f"{run.path} has the same data and splits as {first_run.path}.")
         for name, lead in leads.items():
             side = ("better" if (lead.mean or 0) > 0 else "worse") if lead.distinguishable else "not distinguishable"
-            say(f"  Paired difference on {first.protocols[name].title}: {interval(lead)}, which is {side}.")
+            say(f"  Paired difference on {first.protocols[name].title}: {interval(lead)}, which is {side} in {metric}.")
         if settings:
             say(f"  Its settings: {_settings(settings)}")
 
@@ -96,9 +101,11 @@ def _own_score(result: Result, protocol: str) -> str:
     return interval(evidence.leading(result.model, result.metric)[1]) if evidence and evidence.treatments else "not run"
 
 
-def _score_rows(evidence: Evidence) -> list[list[str]]:
+def _score_rows(evidence: Evidence, only: Collection[str] | None) -> list[list[str]]:
     rows = [[evidence.title.capitalize()]]
     for method, scores in evidence.scores.items():
+        if only is not None and method not in only:
+            continue
         cosine = scores["cosine"]
         spread = [number(cosine.information_ratio, ".2f"), number(cosine.positive, ".0%")]
         correlations = [number(scores[metric].mean) for metric in ("ic", "rank_ic")]
@@ -108,6 +115,11 @@ def _score_rows(evidence: Evidence) -> list[list[str]]:
 
 def _has_profits(books: Books | None) -> bool:
     return books is not None and books.in_money and not books.table.empty
+
+
+def _terms(books: Books) -> str:
+    delay = books.headline["delay"].iloc[0]
+    return f"{f'{delay} late' if delay else 'on time'}, at {books.cost_bps:g} bp"
 
 
 def _book_cells(row: pd.Series) -> list[str]:
@@ -129,6 +141,9 @@ def _book_cells(row: pd.Series) -> list[str]:
 def _training(training: Mapping[str, Any]) -> str:
     if "draws" in training:
         return f"The model is the random search: draw {training['winner']} of {training['draws']} won, counting from 0."
+    if "kept_step" in training:
+        steps = f"step {training['kept_step']} of {training['steps']}"
+        return f"Blocks of the training dates chose {steps}, with a {training['head']} head."
     return f"Training stopped after {training['steps']} steps: {training['reason']}."
 
 

@@ -34,7 +34,9 @@ class ScoreSheet:
         rows = slice(split.score_periods.start, split.score_periods.stop)
         for (treatment, metric), own in scores.items():
             if (key := (treatment, method, metric)) not in self._sums:
-                self._sums[key] = _Sums(*np.zeros((2, len(self._periods))), np.zeros(self._stocks))
+                self._sums[key] = _Sums(
+                    np.zeros(len(self._periods)), np.zeros(len(self._periods)), np.zeros(self._stocks)
+                )
             sums, known = self._sums[key], ~np.isnan(own.values)
             sums.total[rows] += np.where(known, own.values, 0.0)
             sums.count[rows] += known

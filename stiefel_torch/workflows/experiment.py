@@ -106,7 +106,9 @@ class Experiment:
             predictions = found[LATER_DATES].predictions
             market = traded_market(panel, range(splits[0].score_periods.start, splits[-1].score_periods.stop))
             books = books_of(predictions, market, self.model, config, weights)
-            sentences.append(books.sentence)
+            sentences.insert(
+                0 if self.model in weights else len(sentences), books.sentence
+            )  # a book is judged by profit
 
         tables = [each.scores for each in found.values() if each.scores is not None]
         if not tables:

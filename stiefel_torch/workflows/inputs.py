@@ -23,8 +23,9 @@ def load_panel(config: TrainConfig) -> Panel:
     if config.data.path is None:
         return simulated.simulated_panel(config.data)
     inputs = (config.inputs or ["bars"]) if GOALS[config.goal].on_channels else ["returns"]
-    liquidity = ["close", "volume"] if config.book.most_traded or config.book.min_traded_value else []
-    return read_panel(config.data.path, config.data, [*inputs, *liquidity])
+    if config.book.most_traded or config.book.min_traded_value:
+        inputs = [*inputs, "bars"]  # for the closes and volumes; the model still takes only its own inputs
+    return read_panel(config.data.path, config.data, inputs)
 
 
 def saved_model(run: SavedRun, config: TrainConfig) -> PanelMethod:

@@ -18,6 +18,7 @@ from stiefel_torch.methods.registry import baselines_for, model_for
 from stiefel_torch.validation.books.market import Market
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import Protocol
+from stiefel_torch.validation.study import Maker
 from stiefel_torch.validation.trading import book_settings
 from stiefel_torch.workflows.experiment import Experiment
 from stiefel_torch.workflows.inputs import Reporter, load_panel, started
@@ -56,7 +57,8 @@ def experiment_of(kind: str, panel: Panel, config: TrainConfig, report: Reporter
     """The config's model beside the baselines; for a "baseline" run, the random search is the model."""
     if kind == "baseline":
         return Experiment(kind, panel, config, baselines_for(config, panel), RANDOM_SEARCH, report)
-    methods = {MODEL_NAME: partial(model_for, config, panel), **baselines_for(config, panel)}
+    methods: dict[str, Maker] = {MODEL_NAME: partial(model_for, config, panel)}
+    methods |= baselines_for(config, panel)
     return Experiment(kind, panel, config, methods, MODEL_NAME, report)
 
 

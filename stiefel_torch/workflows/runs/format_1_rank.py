@@ -36,5 +36,5 @@ def migrated_ranking(run: SavedRun) -> Result:
         predictions=record.lazy_tables(run, ranks),
         tables=record.lazy_tables(run, {name: name for name in files}),
         details=result.details | saved,
-        config=run.config,
+        config=config.model_dump(exclude_none=True),
     )
