@@ -36,10 +36,12 @@ def notes_on_ranking(panel: Panel, model: PanelMethod, latest: pd.Series, traine
     stocks, summary, settings = panel.returns.columns, panel.summary, model.settings
     ranked, gone = stocks.isin(latest.index), stopped(panel)[-1]
     member = np.ones_like(ranked) if panel.members is None else panel.members[-1]
-    when = {0: "for the period that follows", 1: "to trade at the next close"}
+    when = {0: "for the period that follows", 1: "to trade at the next close"}.get(
+        settings.delay, f"to trade {settings.delay} closes later"
+    )
     notes = [
         f"{'Weights' if model.gives_weights else 'Scores'} of {len(latest):,} of {len(stocks):,} stocks, from data to "
-        f"{summary.last_date}, {when.get(settings.delay, f'to trade {settings.delay} closes later')}; rank 1 is the highest."
+        f"{summary.last_date}, {when}; rank 1 is the highest."
     ]
     distance = (latest - latest.median()).abs()
     outlying = len(latest) >= 10 and not model.gives_weights
