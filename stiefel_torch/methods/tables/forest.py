@@ -40,3 +40,4 @@ class Forest(Regressor):
     def __init__(self, config: RankConfig) -> None:
         forest = SmallSampleForest(config.trees.count, config.trees.rows, config.seed)
         super().__init__(config, forest, averages_and_percentiles)
+        self.seconds = 0.0012 * config.trees.count

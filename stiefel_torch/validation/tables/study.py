@@ -20,6 +20,7 @@ from stiefel_torch.validation.tables.windows import splits_of
 
 Maker = Callable[[RankConfig], RankingMethod]
 
+_USUAL_CELLS = 4_000_000  # of the table that a method's `seconds` are for
 _MOST_COPIED = 30_000_000  # values: a worker process needs its own copy of the table, and of its ranks
 
 
@@ -75,7 +76,7 @@ class Study:
         on_gpu = any(each.uses_device for each in methods) and choose_device(self.config.device, cells).type == "cuda"
         if on_gpu or cells > _MOST_COPIED:
             return 0.0
-        return refits * float(np.mean([each.seconds for each in methods])) * max(1.0, cells / 4e6)
+        return refits * float(np.mean([each.seconds for each in methods])) * max(1.0, cells / _USUAL_CELLS)
 
 
 def built_in(names: list[str]) -> dict[str, Maker]:

@@ -67,10 +67,9 @@ CANDIDATES: dict[str, tuple[Callable[[RankConfig], Any], Features, int | None]] 
 
 
 class Boosted(RankingMethod):
-    seconds = 0.4
-
     def __init__(self, config: RankConfig) -> None:
         super().__init__(config)
+        self.seconds = 0.005 * config.trees.count
         self._trained = functools.lru_cache(4 * len(CANDIDATES))(self._train)  # consecutive fits share models
 
     def fit(self, data: TrainingData) -> Self:
