@@ -29,6 +29,9 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
     match name.split():
         case ["fit", goal, *device]:
             return lambda: product.StiefelFactors(goal, device=device[0] if device else "cpu").fit(returns)
+        case ["steps", loss]:
+            own = {"built_in": "cosine", "own": lambda s, y, mask: -torch.cosine_similarity(s, y, dim=1).mean()}[loss]
+            return lambda: product.StiefelFactors("in_sample", loss=own, steps=100, tolerance=0.0).fit(returns)
         case ["peer" | "peer_optimum" as recipe]:
             import peer
 
@@ -47,14 +50,13 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
 
             return lambda: fftconvolve(values, np.ones((1, 250)), "valid", axes=1)
         case ["random_search" | "ridge" as baseline]:
-            from stiefel_torch.engine.targets import Task
-            from stiefel_torch.methods.baselines import classic, random_search, statistics
+            from stiefel_torch.config.run import TrainConfig
+            from stiefel_torch.data.frames import as_panel
+            from stiefel_torch.methods.baselines import classic, random_search
 
-            def search(own):
-                return random_search.random_search(own, random_search.draw(1000, 250, 10, 0))
-
-            method = classic.ridge if baseline == "ridge" else search
-            return lambda: method(statistics.LagStatistics(torch.tensor(values), Task(250)))
+            method = classic.Ridge if baseline == "ridge" else random_search.RandomSearch
+            # A new panel each time, since the baselines keep their statistics for as long as it lives.
+            return lambda: method(TrainConfig(goal="in_sample", device="cpu")).fit(as_panel(returns, marks=False))
         case ["search_loop"]:
             return lambda: alternatives.search_loop(values)
         case ["sklearn_ridge"]:
@@ -97,24 +99,23 @@ def sweep(how: str, goal: str, returns: pd.DataFrame, device: str = "cpu", sampl
     """A sweep's trials, each fitted and scored in each split: as the sweep does it, or with the estimator."""
     from stiefel_torch.config.run import TrainConfig
     from stiefel_torch.config.trials import trials_of
-    from stiefel_torch.workflows.inputs import as_tensor
-    from stiefel_torch.workflows.trials import divide, run_trials
+    from stiefel_torch.data.frames import as_panel
+    from stiefel_torch.workflows.reserve import divide
+    from stiefel_torch.workflows.trials import chunks_of, run_chunks
 
     space = SWEEP | {"training.learning_rate": {"low": 0.4, "high": 1.0}} if int(samples) else SWEEP
     config = TrainConfig.parse({"goal": goal, "device": device, "sweep": {"space": space, "samples": int(samples)}})
-    trials = trials_of(config)
-    arena, _ = divide(as_tensor(returns), config, trials)
+    trials, selection, _ = divide(as_panel(returns), config, trials_of(config))
     if how == "trials":
-        return lambda: list(run_trials(arena, trials))
+        chunks = chunks_of(selection, {trial.number: trial.config for trial in trials})
+        return lambda: list(run_chunks(selection, chunks, None))
 
     def one_at_a_time():
-        for trial, split in itertools.product(trials, arena.splits):
+        for trial, split in itertools.product(trials, selection.splits):
             changes = {key.removeprefix("training."): value for key, value in trial.changes.items()}
-            model = product.StiefelFactors(goal, **changes).fit(
-                split.training(torch.from_numpy(arena.returns)).numpy().T
-            )
-            stocks = slice(None) if split.score_stocks is None else list(split.score_stocks)
-            model.score(arena.returns[stocks, split.score_days.start - 250 : split.score_days.stop].T)
+            model = product.StiefelFactors(goal, **changes).fit(selection.data.cut(split.fit_periods, split.fit_stocks))
+            periods = range(split.score_periods.start - 250, split.score_periods.stop)
+            model.score(selection.data.cut(periods, split.score_stocks))
 
     return one_at_a_time
 

@@ -24,8 +24,6 @@ LAG = np.arange(1, DEPTH + 1)
 DAYS, LATER = 754, 126
 SEED = 2024
 
-Method = Callable[[np.ndarray], np.ndarray]  # from returns (stocks, days) to a filter
-
 
 class Case(NamedTuple):
     """Returns to fit on and to score on. Cases of one `period` are scored on the same dates."""
@@ -33,17 +31,23 @@ class Case(NamedTuple):
     train: np.ndarray
     test: np.ndarray
     period: int = 0
+    dates: pd.Index | None = None  # of `train`, where they are not days
 
 
+Method = Callable[[Case], np.ndarray]  # gives a filter
 Suites = dict[str, list[Case]]
 
 
 def ours(goal: str, **settings: Any) -> Method:
-    def method(returns: np.ndarray) -> np.ndarray:
-        model = StiefelFactors(goal, **{goal: settings}).fit(returns.T)
+    def method(case: Case) -> np.ndarray:
+        model = StiefelFactors(goal, **{goal: settings}).fit(pd.DataFrame(case.train.T, case.dates))
         return model.A_ @ model.beta_
 
     return method
+
+
+def the_peer(case: Case) -> np.ndarray:
+    return peer(case.train)
 
 
 def scores(method: Method, cases: list[Case]) -> np.ndarray:
@@ -52,7 +56,7 @@ def scores(method: Method, cases: list[Case]) -> np.ndarray:
         lengths = np.linalg.norm(predicted, axis=0) * np.linalg.norm(actual, axis=0)
         return 1000 * np.mean((predicted * actual).sum(0) / lengths)
 
-    return np.array([score(case.test, method(case.train)) for case in cases])
+    return np.array([score(case.test, method(case)) for case in cases])
 
 
 def files(pattern: str) -> list[Path]:
@@ -88,10 +92,11 @@ def other_stocks(returns: pd.DataFrame, neutral: bool) -> Iterator[Case]:
 def later_dates(returns: pd.DataFrame, size: int, days: int = DAYS, largest_move: float = 0.6) -> Iterator[Case]:
     generator = np.random.default_rng(SEED)
     for period, end in enumerate(range(len(returns), days + LATER - 1, -LATER)):
-        stocks = shuffled_stocks(returns[end - days - LATER : end], generator, largest_move)
+        window = returns[end - days - LATER : end]
+        stocks = shuffled_stocks(window, generator, largest_move)
         for first in range(0, min(len(stocks) - size + 1, 100), size):
             drawn = stocks[first : first + size] - stocks[first : first + size].mean(0)
-            yield Case(drawn[:, :days], drawn[:, days - DEPTH :], period)
+            yield Case(drawn[:, :days], drawn[:, days - DEPTH :], period, None if days == DAYS else window.index[:days])
 
 
 def filled(suites: dict[str, Iterator[Case]]) -> Suites:
@@ -204,9 +209,9 @@ def ideas() -> None:
 
 
 TABLES = {
-    "transfer": lambda: comparison("transfer", transfer_groups(), {"Peer": peer}),
+    "transfer": lambda: comparison("transfer", transfer_groups(), {"Peer": the_peer}),
     "forecast": lambda: comparison(
-        "forecast", forecast_groups(), {"Peer": peer, "Fading reversal": lambda _: -1 / LAG}
+        "forecast", forecast_groups(), {"Peer": the_peer, "Fading reversal": lambda _: -1 / LAG}
     ),
     "ideas": ideas,
 }

@@ -11,7 +11,10 @@ CUDA_FROM = 1_000_000  # values in a step; an estimate of where a GPU's launch o
 
 
 def choose_device(name: str, values: int) -> torch.device:
-    """The device for the setting `name`, given how many values each training step touches."""
+    """The device for the setting `name`, given how many values one step works on.
+
+    The number of steps or draws plays no part: each is launched by itself, so many small ones never fill a GPU.
+    """
     if name == "auto":
         name = "cuda" if values >= CUDA_FROM and torch.cuda.is_available() else "cpu"
     elif name == "cuda" and not torch.cuda.is_available():

@@ -19,6 +19,7 @@ class Task(NamedTuple):
     min_history: float = 0.5
     delay: int = 0
     eligible: Tensor | None = None
+    periods_per_year: float = 252.0
 
 
 def has_gaps(returns: Tensor) -> bool:

@@ -69,6 +69,7 @@ def train(
         place_on(manifold, model)
     parameters = list(model.parameters())
     limit = parameters[0].new_tensor(steps)
+    last_step = steps if isinstance(steps, int) else max(steps)
     check_every = _GPU_STEPS_BETWEEN_CHECKS if parameters[0].is_cuda else 1
     evaluate = functools.partial(_by_autograd, objective) if autograd else objective
     running, settled = limit >= 0, limit < 0
@@ -84,7 +85,7 @@ def train(
         if converged is not None:
             settled = settled | (running & converged(step, losses, norms))
         running = running & ~settled & (limit > step) & (losses + norms < torch.inf)  # false for a NaN, too
-        if step % check_every == 0:
+        if step % check_every == 0 or step == last_step:
             live = int(running.sum()) if moved else 0
         interrupted = callback is not None and bool(callback(Progress(step, final_losses, final_norms, running, live)))
         if interrupted or not live:

@@ -1,4 +1,7 @@
-"""The moves that stocks share: principal components that stand clear of the Marchenko-Pastur noise."""
+"""The moves that stocks share: principal components that stand clear of the noise.
+
+The noise's largest eigenvalue is that of Marchenko and Pastur (1967), as Laloux et al. (1999) apply it to returns.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,8 +12,8 @@ from torch import Tensor
 from stiefel_torch.methods.goals.scaling import lengths, reciprocal
 
 _MOST = 32  # components looked for in a large panel; later ones are treated as noise
-_EXACT_UP_TO = 128  # stocks
-_POWER_STEPS = 2
+_EXACT_UP_TO = 128  # stocks; up to here a full eigendecomposition costs no more than iterating
+_POWER_STEPS = 2  # of subspace iteration, as Halko, Martinsson and Tropp (2011) advise
 _LEAST_OWN = 0.1  # of a stock's variance; a stock listed twice has none
 
 

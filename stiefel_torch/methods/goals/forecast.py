@@ -13,11 +13,12 @@ from stiefel_torch.methods.goals.posterior import posterior
 from stiefel_torch.methods.goals.scaling import lengths, reciprocal, soft_clip, standardise
 from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
-# Both pairs were chosen on the daily markets of docs/goals.md.
+# These four were chosen on the daily markets of docs/goals.md.
 _HALF_LIVES, _LEAST_HALF_LIFE = 6, 170  # `auto` fits this many into the days predicted, unless they would be shorter
 # Every lag keeps a little gain: the optimiser can then reach any filter, and horizons that must share factors are
 # compared fairly at all lags. It is that of a white prior with this variance, up to a limit.
 _WHITE_VARIANCE, _MOST_WHITE_GAIN = 5e-7, 0.02
+_WEEKS = 53  # the most in a year
 
 
 def prepare(returns: Tensor, task: Task, model: ModelSettings) -> TrainingSet:
@@ -60,7 +61,7 @@ def _weighted_set(panel: Tensor, task: Task, components: Components, settings: F
     """The plain set with whitened targets, whose lengths fall with their age and have a mean of one."""
     training = plain_set(panel, task)
     for horizon, targets in enumerate(training.targets):
-        components.remove(targets, _whitening(training, settings.whitening) * components.strength)
+        components.remove(targets, _whitening(training, task, settings.whitening) * components.strength)
         if training.mask is not None:
             targets *= training.mask[horizon]
         size = lengths(targets, 0)[0]
@@ -68,16 +69,17 @@ def _weighted_set(panel: Tensor, task: Task, components: Components, settings: F
     return training
 
 
-def _whitening(training: TrainingSet, setting: float | str) -> float:
-    """How far components are cut. `auto` is days / (days + stocks).
+def _whitening(training: TrainingSet, task: Task, setting: float | str) -> float:
+    """How far components are cut. `auto` is days / (days + stocks), and zero for weekly or slower data.
 
-    Components are found on the very days that are fitted. Where stocks outnumber days, as in a monthly panel, they are
-    mixes of a few periods' returns, so a return that persists is itself a component, and cutting it erases the signal.
+    Components are found on the very days that are fitted. Where stocks outnumber days they are mixes of a few days'
+    returns, so a return that persists is itself a component, and cutting it erases the signal. And over weeks and
+    months what stocks share is no mere noise: industries have momentum (Moskowitz and Grinblatt, 1999).
     """
     if not isinstance(setting, str):
         return setting
     stocks, days = training.inputs.shape
-    return days / (days + stocks)
+    return days / (days + stocks) if task.periods_per_year > _WEEKS else 0.0
 
 
 def _recency(counted: Tensor, half_life: float | str) -> Tensor:

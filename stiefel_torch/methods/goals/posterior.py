@@ -14,15 +14,16 @@ from torch import Tensor
 from stiefel_torch.config.goals import GoalSettings
 from stiefel_torch.methods.goals.evidence import Evidence
 
-# Each table gives the values that `auto` weighs, with their prior probabilities.
+# Each table gives the values that `auto` weighs, with their prior probabilities. They were chosen on the markets of
+# docs/goals.md, and leave some weight on effects far larger than any found there.
 _REVERSALS = {0.04: 0.2, 0.02: 0.6, 0.0: 0.2}
 _MOMENTA = {0.0008: 0.97, 0.0: 0.03}
 _SPREADS = {0.012: 0.8, 0.03: 0.17, 0.1: 0.025, 0.3: 0.005}
 _FLOORS = {0.0: 0.85, 0.1: 0.1, 0.3: 0.05}  # the spread that never fades, over that at lag 1
 _SPIKE_SHARES = {0.0: 0.65, 0.004: 0.3, 0.03: 0.04, 0.2: 0.008, 1.0: 0.002}
 _SPIKE_SIZES = (0.7, 1.5, 3.0, 6.0, 20.0)  # in standard errors
-_MOMENTUM_LAGS = 252
-_KNOT_RATIO = 1.25
+_MOMENTUM_LAGS = 252  # a year of days, the usual span of momentum (Jegadeesh and Titman, 1993)
+_KNOT_RATIO = 1.25  # about the shortest range of the curve, in `_kernel`
 
 
 class Posterior(NamedTuple):

@@ -51,7 +51,7 @@ def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> Train
         groups = None if groups is None else groups[kept.to(groups.device)]
     check_size(as_read, settings)
 
-    task = task_of(settings)._replace(eligible=members)
+    task = task_of(settings)._replace(eligible=members, periods_per_year=data.summary.periods_per_year)
     returns = as_read.contiguous() if doubts is None else as_read.masked_fill(doubts != 0, torch.nan)
     returns = remove_market(returns, settings.market_removal, settings.depth, groups, members)
     if doubts is not None:

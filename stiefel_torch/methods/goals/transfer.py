@@ -18,6 +18,7 @@ from stiefel_torch.methods.goals.posterior import posterior
 from stiefel_torch.methods.goals.scaling import Scaled, reciprocal, soft_clip, standardise
 from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
+# Both were chosen on the challenge's training set and the markets of docs/goals.md.
 _OWN_CLIP = 3.0  # times `clip`: large moves say little about other stocks' moves, but much about their autocorrelation
 _HALF_RAW = 50  # the number of stocks at which volatility counts with half its true power of two
 

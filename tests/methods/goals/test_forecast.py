@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+from stiefel_torch import StiefelFactors
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_market
 from stiefel_torch.methods.goals.fitting import Job, fit, objective_of
@@ -55,3 +57,13 @@ def test_whitening_keeps_momentum_where_stocks_outnumber_periods():
         for each in ({}, {"whitening": 0.0}, {"whitening": 1.0})
     )
     assert default > 0.9 * none > 2 * full
+
+
+def test_on_monthly_data_the_momentum_of_industries_is_learnt():
+    shared = dense.planted(np.full(6, 0.06), 5, 400, seed=1).repeat_interleave(10, 0)
+    returns = pd.DataFrame((dense.planted(-0.03 * np.eye(12)[0], 50, 400) + shared).numpy().T)
+    monthly, daily = (
+        StiefelFactors(depth=12).fit(returns.set_axis(pd.date_range("1980-01-31", periods=400, freq=each)))
+        for each in ("ME", "B")
+    )
+    assert monthly.score(returns) > 1.2 * daily.score(returns)
