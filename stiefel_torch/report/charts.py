@@ -26,7 +26,10 @@ BLUE, ORANGE, PALE_BLUE, GREY = "#1d5bbf", "#d2691e", "#9dbcea", "#8a93a0"
 _OTHERS = (GREY, ORANGE, "#2a9d8f", "#9467bd", "#c9a227", "#d1608f", "#7a5c48", "#56b4e9", "#6b8e23")
 _INK = "#39424e"
 _LETTERS_ACROSS = 44  # of tick labels and the gaps between them, at a phone's width
-_POINTS = 72  # in an inch; the page's sizes are in points
+_POINTS = 72  # in an inch
+_SIZE, _SMALL = (400, 230), (200, 105)  # in points; two small charts stand side by side on a phone
+_LONGEST_NAME = 30  # letters that fit beside a chart
+_LAGS = (1, 2, 5, 10, 20, 50, 100, 250, 1000, 2500)
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -68,7 +71,7 @@ class Chart:
     legend: Mapping[str, str]
     axis: str = ""
     table: Estimates = field(default_factory=dict)
-    size: tuple[float, float] = (400, 230)
+    size: tuple[float, float] = _SIZE
     margin: float = 50
 
     @property
@@ -147,19 +150,21 @@ def bars(title: str, series: Estimates, axis: str = "", colours: Sequence[str] =
 def dots(title: str, series: Estimates, axis: str = "", colours: Sequence[str] = ()) -> Chart:
     """A row for each group, whose name may be long, with a dot for each series' mean on a line for its interval."""
     legend, groups = _legend(list(series), colours), list(next(iter(series.values())))
+    names = [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…" for name in groups]
 
     def draw(axes: Axes) -> None:
         for name, places, (mean, low, high) in _side_by_side(series, 0.66 / len(series)):
             axes.hlines(places, low, high, color=legend[name], lw=1.4)
             axes.plot(mean, places, "o", color=legend[name], ms=4)
-        axes.set_yticks(range(len(groups)), [name if len(name) <= 24 else f"{name[:23]}…" for name in groups])
+        axes.set_yticks(range(len(groups)), names)
         axes.set(ylim=(len(groups) - 0.5, -0.5), xmargin=0.04)
         _value_axis(axes, "x", most_ticks=4)
 
-    return Chart(title, draw, legend, axis, series, (400, 30 + len(groups) * (9 + 6 * len(series))), margin=145)
+    height = 30 + len(groups) * (17 + 4 * len(series))
+    return Chart(title, draw, legend, axis, series, (_SIZE[0], height), margin=15 + 6.8 * max(map(len, names)))
 
 
-def lag_weights(title: str, weights: np.ndarray, refits: np.ndarray | None = None) -> Chart:
+def lag_weights(title: str, weights: np.ndarray, refits: np.ndarray | None = None, small: bool = False) -> Chart:
     """`weights` (depth,) by lag on a logarithmic axis, over the range of `refits` (splits, depth)."""
     legend, edges = {"fitted on all the data": BLUE}, np.arange(len(weights) + 1) + 0.5
     edges[0] = 2 / 3  # so that lag 1 is in the middle of its step
@@ -173,11 +178,11 @@ def lag_weights(title: str, weights: np.ndarray, refits: np.ndarray | None = Non
         axes.step(edges, np.append(weights, weights[-1]), where="post", color=BLUE, lw=1.1)
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
-        lags = [lag for lag in (1, 2, 5, 10, 20, 50, 100, 250, 1000, 2500) if lag <= len(weights)]
+        lags = [lag for lag in _LAGS[:: 2 if small else 1] if lag <= len(weights)]
         axes.set_xticks(lags, [str(lag) for lag in lags])
-        _value_axis(axes, "y")
+        _value_axis(axes, "y", most_ticks=3 if small else 6)
 
-    return Chart(title, draw, legend, "Lag, in periods")
+    return Chart(title, draw, legend, "Lag, in periods", size=_SMALL if small else _SIZE)
 
 
 @contextmanager

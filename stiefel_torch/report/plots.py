@@ -1,17 +1,14 @@
 """Each of the report's plots, from a Result. The page and the result's `plot_` methods both draw these."""
 
-from dataclasses import replace
-
 from stiefel_torch.report import charts
 from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
-from stiefel_torch.validation.books.result import LATE, ON_TIME, Books
+from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
 from stiefel_torch.validation.views import learnt, profits, scores
 from stiefel_torch.workflows.runs import storage
 
 METRIC_NAMES = {"cosine": "cosine", "ic": "IC", "rank_ic": "rank IC", "spearman": "Spearman", "ndcg": "NDCG"}
-TIMING_NAMES = {ON_TIME: "on time", LATE: "one period late"}
 _METRIC_COLOURS = (BLUE, PALE_BLUE, GREY)
 _REFITS = {LATER_DATES: ", across walk-forward refits", OTHER_STOCKS: ", across folds of stocks"}
 
@@ -62,7 +59,7 @@ def lag_factor(number: int, factor: learnt.LagFactor) -> Chart:
 def lag_shapes(result: Result) -> list[Chart]:
     """Small charts, since there is one for each channel."""
     shapes = result.tables.get(storage.LAG_SHAPES, {})
-    return [replace(charts.lag_weights(name, each.to_numpy()), size=(260, 140)) for name, each in shapes.items()]
+    return [charts.lag_weights(name, each.to_numpy(), small=True) for name, each in shapes.items()]
 
 
 def channels(result: Result) -> Chart | None:
@@ -86,23 +83,31 @@ def table_beta(number: int, factor: learnt.TableFactor) -> Chart:
     return charts.bars(f"Factor {number}'s β through time", {"β": factor.beta}, f"β in each past {factor.unit}")
 
 
+def timings(books: Books) -> dict[str, str]:
+    """Each timing in the words of the books' sentence, such as "1 period late"."""
+    delays = {timing: row["delay"] for timing, row in profits.rows(books, "timing").items()}
+    words = {0: "without delay", 1: "1 period late"}
+    return {timing: words.get(delay, f"{delay} periods late") for timing, delay in delays.items()}
+
+
 def quantiles(books: Books) -> Chart:
     series: dict[str, dict] = {}
-    for row in books.quantiles.to_dict("records"):
-        series.setdefault(TIMING_NAMES[row["timing"]], {})[row["quantile"]] = profits.estimate_in(row, "excess_return")
+    names = timings(books)
+    for row in books.quantiles[books.quantiles["timing"].isin(names)].to_dict("records"):
+        series.setdefault(names[row["timing"]], {})[row["quantile"]] = profits.estimate_in(row, "excess_return")
     title = "Yearly return by quantile, before costs" if books.in_money else "Label by quantile"
     return charts.bars(title, series, "Quantile, from the lowest scores to the highest", (BLUE, ORANGE), books.in_money)
 
 
 def profit(result: Result, books: Books, timing: str) -> Chart:
     sums = profits.curves(books, timing).set_axis([f"after {books.cost_bps:g} bp", "before costs"], axis=1)
-    title = f"The model's book, traded {TIMING_NAMES[timing]}"
+    title = f"The model's book, traded {timings(books)[timing]}"
     return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks, percent=True)
 
 
 def every_profit(result: Result, books: Books) -> Chart:
     sums = profits.net_curves(books)
-    title = f"Every method's book, traded {TIMING_NAMES[books.timing]}, after {books.cost_bps:g} bp"
+    title = f"Every method's book, traded {timings(books)[books.timing]}, after {books.cost_bps:g} bp"
     return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks, percent=True)
 
 

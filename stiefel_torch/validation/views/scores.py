@@ -43,8 +43,13 @@ def held_out(result: Result) -> list[str]:
 
 def metrics_of(result: Result) -> list[str]:
     """The metrics to show, the leading one first. Format 1 saved no IC."""
-    saved = set(result.table["metric"])
+    saved = {name for each in result.protocols.values() for own in each.scores.values() for name in own}
     return [each for each in ("cosine", "ic", "rank_ic", "spearman", "ndcg") if each in saved]
+
+
+def distinct_metrics(result: Result) -> list[str]:
+    """Those worth a curve of their own: once the market is removed, the IC is the cosine."""
+    return [each for each in metrics_of(result) if each != "ic" or result.details["market"] == "none"]
 
 
 def standing(result: Result, protocol: str) -> Standing:
@@ -84,8 +89,8 @@ def timeline_of(result: Result, periods: pd.Index) -> Timeline:
 
 def by_year(result: Result, protocol: str) -> tuple[str, dict[str, dict[str, Estimate]]]:
     """The unit that suits the dates, and for each metric the model's mean in each such year, month or block."""
-    table = pd.DataFrame({metric: result.series(protocol, metric)[result.model] for metric in metrics_of(result)})
-    table = table.reindex(result.series(protocol, result.metric).index)
+    series = {metric: result.series(protocol, metric)[result.model] for metric in distinct_metrics(result)}
+    table = pd.DataFrame(series, index=series[result.metric].index)
     time = timeline_of(result, table.index)
     means = {metric: time.estimates(table[metric].to_numpy(), result.details["horizon"]) for metric in table}
     if protocol != LATER_DATES:  # an interval for held-out stocks needs each stock's influence, which is not saved
