@@ -111,7 +111,7 @@ def figure_of(charts: Sequence[Chart], footnote: str = "") -> Figure:
                 keys = [Patch(color=colour) for colour in chart.legend.values()]
                 axes.legend(keys, list(chart.legend), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         if footnote:
-            figure.supxlabel(textwrap.fill(footnote, 130), fontsize=8, color=_INK)
+            figure.supxlabel(textwrap.fill(footnote, 110), fontsize=8, color=_INK)
     return figure
 
 

@@ -10,7 +10,7 @@ from stiefel_torch.validation.books.result import LIMITS, Books
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import IN_SAMPLE
 from stiefel_torch.validation.views import learnt, profits, scores
-from stiefel_torch.workflows.runs.folder import write_atomically
+from stiefel_torch.workflows.runs.folder import write_atomically, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,6 +38,8 @@ class ResultWithPlots(Result):
         path = Path(path).expanduser()
         if path.is_dir():
             raise StiefelError(f"{path} is a folder: name the page's file, such as {path / 'report.html'}")
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, page(self))
         return path
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stiefel_torch.validation.views.timeline import timeline
+from stiefel_torch.validation.views.timeline import table_timeline, timeline
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,9 @@ def test_ticks_stand_where_groups_begin():
     assert timeline(pd.date_range("2019-11-30", periods=26, freq="ME"), 12).ticks == {2: "2020", 14: "2021"}
     assert timeline(pd.DatetimeIndex(["2021-03-01 09:30"]), 12).ticks == {0: "01 Mar 09:00"}
     assert timeline(pd.Index([7]), 12).ticks == {0: "7"}
+
+
+def test_a_table_s_periods_stand_alone_unless_there_are_many():
+    assert table_timeline(pd.Index(["2001_1", "2001_2"])).ticks == {0: "2001_1", 1: "2001_2"}
+    assert table_timeline(pd.date_range("2001-01-01", periods=800).astype(str)).names == ["2001", "2002", "2003"]
+    assert table_timeline(pd.Index([f"era{number}" for number in range(600)])).unit == "block of 10 periods"
