@@ -12,9 +12,9 @@ def run(tmp_path_factory):
     folder, returns = tmp_path_factory.mktemp("private"), market()
     returns.iloc[:100, 0] = returns.iloc[220:, 1] = returns.iloc[200, 2] = np.nan
     stocks = returns.columns
-    pd.DataFrame({"stock": stocks}).to_csv(folder / "members.csv", index=False)
+    pd.DataFrame({"stock": stocks}).to_parquet(folder / "members.parquet", index=False)
     pd.DataFrame({"stock": stocks[:-1], "sector": [MARKUP] * 6 + ["b"] * 5}).to_csv(folder / "sectors.csv", index=False)
-    files = f"data.universe={folder / 'members.csv'}", f"data.groups={folder / 'sectors.csv'}"
+    files = f"data.universe={folder / 'members.parquet'}", f"data.groups={folder / 'sectors.csv'}"
     return trained(folder, returns, "validation.folds=2", "validation.refits=2", "report.cost_bps=7.5", *files)
 
 

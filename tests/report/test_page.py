@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,16 @@ from tests.report.pages import MARKUP, market, page_of, shown, text, trained
 
 FORMAT_1 = Path(__file__).parents[1] / "workflows/runs/format_1"
 QUICK = {"depth": 10, "factors": 3, "validation": {"folds": 0, "refits": 1}, "baselines": False}
+
+
+class Rule:
+    """A user's model that learns nothing."""
+
+    def __init__(self, predict):
+        self.predict = predict
+
+    def fit(self, data):
+        return self
 
 
 def test_the_verdict_comes_first_with_every_score_and_interval(run, page):
@@ -97,7 +108,7 @@ def test_a_damaged_run_leaves_the_earlier_page(run, page, tmp_path):
 
 
 def test_names_stay_text_and_folders_stay_private(run, page, ranking, ranking_page):
-    assert all(name in text(page, "data") for name in (f"{MARKUP}.parquet", "members.csv", "sectors.csv"))
+    assert all(name in text(page, "data") for name in (f"{MARKUP}.parquet", "members.parquet", "sectors.csv"))
     assert f"{MARKUP}SIM" in text(page, "largest")
     assert f"IC {MARKUP} 6 " in text(page, "groups")
     assert f"With no group: {MARKUP}SIM0011." in text(page, "groups")
@@ -124,9 +135,10 @@ def test_scores_that_stale_prices_flatter_are_shown_both_ways_the_lower_first():
     generator = np.random.default_rng(0)
     noise = generator.normal(0, 0.02, (300, 30)) + generator.normal(0, 0.03, (300, 1))
     prices = pd.DataFrame(1 + noise, pd.bdate_range("2020-01-01", periods=300)).add_prefix("stock ").cumprod()
-    result = validate(prices.mask(generator.random(prices.shape) < 0.2).ffill().pct_change().iloc[1:], **QUICK)
+    returns = prices.mask(generator.random(prices.shape) < 0.2).ffill().pct_change().iloc[1:]
+    result = validate(returns, {"mine": Rule(lambda data: -data.shift())}, **QUICK)
     page, evidence = page_from(result), result.protocols["later_dates"]
-    means = {name: each.mean for name, each in evidence.each_way("stiefel", "cosine").items()}
+    means = {name: each.mean for name, each in evidence.each_way("mine", "cosine").items()}
     assert means["as read"] > min(means.values()) + 0.01
     assert f"Mean cosine {min(means.values()):.4f} ±" in text(page, "forecasts")
     places = [text(page, "later_dates").index(f"{name} {means[name]:.4f}") for name in sorted(means, key=means.get)]
@@ -138,13 +150,13 @@ def test_scores_that_stale_prices_flatter_are_shown_both_ways_the_lower_first():
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_an_absurd_return_still_gives_a_page(tmp_path):
-    returns = market()
-    returns.iloc[250, :6] = 1e300
-    validate(returns, out=tmp_path / "run", **QUICK)
-    page = page_of(SavedRun.open(tmp_path / "run"))
-    assert "past the limits" in text(page, "doubts")
-    assert not re.search(r"\b(nan|inf)\b|\d{12}", text(page, "trading").replace(",", ""))
+def test_an_absurd_return_that_an_old_run_kept_still_gives_a_page():
+    result = load_run(FORMAT_1 / "train")
+    returns = result.market.returns.copy()
+    returns.iloc[10] = 1e300
+    page = page_from(replace(result, market=replace(result.market, returns=returns)).traded_again())
+    assert "e+08%" in text(page, "largest")
+    assert not re.search(r"\b(nan|inf)\b", text(page))
 
 
 def test_one_horizon_has_no_factors_to_draw(page):
@@ -181,16 +193,8 @@ def test_a_trade_run_shows_its_own_book():
     assert "half-life" in text(page, "trading")
 
 
-class Flat:
-    def fit(self, data):
-        return self
-
-    def predict(self, data):
-        return data * 0 + 1
-
-
 def test_a_user_s_model_that_takes_no_position(tmp_path):
-    validate(market(), {MARKUP: Flat()}, out=tmp_path / "run", **QUICK | {"baselines": True})
+    validate(market(), {MARKUP: Rule(lambda data: data * 0 + 1)}, out=tmp_path / "run", **QUICK | {"baselines": True})
     page = page_of(SavedRun.open(tmp_path / "run"))
     assert f"Your model, {MARKUP}" in text(page)
     assert "<img" not in page

@@ -44,7 +44,9 @@ def test_a_vetoed_or_negative_result_is_no_win(fault, tmp_path):
         table["=b"] = table["gain"]
     else:
         table["gain"] *= np.where(table["when"] < "2002-11", 1, -1)
-    page = page_of(ranked(tmp_path, table, "methods=['stiefel', 'ridge']", "windows.first=23"), "report.cost_bps=0")
+    page = page_of(
+        ranked(tmp_path, table, "methods=['stiefel', 'ridge']", "windows.first='2002-12-31'"), "report.cost_bps=0"
+    )
     assert "Yes" not in text(page, "verdict")
     assert 'class="yes"' not in page
     assert "so no lead counts" in text(page, "beats")
@@ -53,7 +55,7 @@ def test_a_vetoed_or_negative_result_is_no_win(fault, tmp_path):
 def test_with_no_scored_period_nothing_is_claimed(tmp_path):
     table = feature_table()
     table["gain"] = table["gain"].where(table["when"] < "2001-06")
-    page = page_of(ranked(tmp_path, table, "methods=['ridge']", "windows.first=5"))
+    page = page_of(ranked(tmp_path, table, "methods=['ridge']", "windows.first='2001-06-30'"))
     assert text(page, "verdict").count("Not tested") == 4
     assert "No period could be scored" in text(page, "time")
 
