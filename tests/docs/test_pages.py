@@ -13,7 +13,7 @@ from stiefel_torch.config.loading import presets
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def blocks(page, language):
