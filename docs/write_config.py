@@ -2,7 +2,10 @@
 
 import json
 import typing
+from collections import defaultdict
 from pathlib import Path
+
+from pydantic.fields import FieldInfo
 
 from stiefel_torch.config.base import Section
 from stiefel_torch.config.ranking import RankConfig
@@ -10,25 +13,46 @@ from stiefel_torch.config.run import TrainConfig
 
 PAGE = Path(__file__).with_name("config.md")
 MARK = "<!-- What follows is written by write_config.py. -->\n"
+HEAD = "| Key | Default | Meaning |\n|---|---|---|\n"
 
 
-def table(config: type[Section], skip: tuple[str, ...] = ()) -> str:
-    rows = ["| Key | Default | Meaning |", "|---|---|---|"]
+def row(name: str, field: FieldInfo) -> str:
+    default = field.get_default(call_default_factory=True)
+    choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
+    meaning = field.description + (f" One of {', '.join(f'`{each}`' for each in choices)}." if choices else "")
+    return f"| `{name}` | {'none' if default is None else f'`{json.dumps(default)}`'} | {meaning} |\n"
+
+
+def tables(config: type[Section]) -> dict[str, dict[str, str]]:
+    """By the name of its TOML table, which is empty for the top level, each key's row."""
+    found = defaultdict(dict)
     for key, field in config.settings():
-        if not key.startswith(skip):
-            default = field.get_default(call_default_factory=True)
-            choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
-            meaning = field.description + (f" One of {', '.join(f'`{each}`' for each in choices)}." if choices else "")
-            rows.append(f"| `{key}` | {'none' if default is None else f'`{json.dumps(default)}`'} | {meaning} |")
-    return "\n".join(rows)
+        table, _, name = key.rpartition(".")
+        found[table][name] = row(name, field)
+    return found
+
+
+def section(table: str, rows: dict[str, str], above: dict[str, str]) -> str:
+    """The rows of one table, less those that already stand `above`."""
+    title = f"### `[{table}]`\n\n" if table else "### Top level\n\n"
+    same = [name for name in rows if table and rows[name] == above.get(name)]
+    own = "".join(text for name, text in rows.items() if name not in same)
+    if rows == above:
+        return f"{title}As above.\n"
+    note = f"As above: {', '.join(f'`{name}`' for name in same)}.\n" if same else ""
+    return title + "\n".join(filter(None, [own and HEAD + own, note]))
 
 
 def page() -> str:
-    return (
-        f"{PAGE.read_text(encoding='utf-8').partition(MARK)[0]}{MARK}\n"
-        f"## `train`, `baseline` and `sweep`\n\n{table(TrainConfig)}\n\n"
-        f"## `rank`\n\n`[data]` is as above.\n\n{table(RankConfig, skip=('data.',))}\n"
-    )
+    train, rank = tables(TrainConfig), tables(RankConfig)
+    parts = [
+        PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK,
+        "## `train`, `baseline` and `sweep`\n",
+        *(section(table, rows, {}) for table, rows in train.items()),
+        "## `rank`\n",
+        *(section(table, rows, train.get(table, {})) for table, rows in rank.items()),
+    ]
+    return "\n".join(parts)
 
 
 if __name__ == "__main__":
