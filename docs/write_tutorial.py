@@ -25,12 +25,12 @@ def without_figures(text: str) -> str:
 
 
 def printed_by(language: str, code: str, names: dict) -> list[str]:
-    with contextlib.redirect_stdout(io.StringIO()) as output:
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)) as output:
         if language == "python":
             exec(code, names)
         for command in re.findall(r"^stiefel (.*)", code, re.MULTILINE):
             app(shlex.split(command, comments=True), standalone_mode=False)
-    return [f"{line.rstrip()}\n" for line in output.getvalue().splitlines()]
+    return [f"{line.rstrip()}\n" for line in output.buffer.getvalue().decode().splitlines()]
 
 
 def most_like(part: str, printed: list[str]) -> str:
