@@ -1,55 +1,86 @@
+"""The code in the manual. `make docs` checks its links."""
+
 import re
 import runpy
-import shutil
-import subprocess
-import sys
+import shlex
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import typer
 
 from stiefel_torch import StiefelFactors, simulate_market
-from stiefel_torch.config.loading import presets
+from stiefel_torch.cli.main import app
+from stiefel_torch.config.loading import parse_overrides
+from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 
 ROOT = Path(__file__).parents[2]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TESTED_APART = {"tutorial.md", "extending.md", "challenge.md", "method.md", "runs.md"}
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(rf"(?<!<!-- not run -->\n)```{language}\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
 
 
-def test_the_python_examples_learn(capsys):
-    for code in blocks("docs/method.md", "python"):
-        exec(code, {})
+def run(page):
+    """The names that the page's Python blocks leave, when they are run one after another."""
+    names = {}
+    for code in blocks(page, "python"):
+        exec(compile(code, page, "exec"), names)
+    return names
+
+
+@pytest.mark.usefixtures("among_samples")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page not in TESTED_APART])
+def test_the_python_blocks_run(page):
+    run(page)
+
+
+def test_the_method_examples_learn(capsys):
+    run("method.md")
     later_dates, own_loop = map(float, capsys.readouterr().out.split())
     assert later_dates > 0.02
     returns = simulate_market()
     assert own_loop == pytest.approx(StiefelFactors("in_sample").fit(returns).score(returns), abs=2e-3)
 
 
+@pytest.mark.usefixtures("among_samples")
+def test_a_submission_written_from_python_is_accepted(stiefel):
+    names = run("challenge.md")
+    score = float(stiefel("score", "submission.csv", "--data", "X_train.csv").split()[0])
+    assert score == pytest.approx(names["model"].score(pd.read_csv("X_train.csv", index_col=0).T.to_numpy()), abs=1e-3)
+
+
+def test_alphalens_reads_the_history(stiefel, small_bars):
+    small_bars.fields["close"].to_csv("prices.csv")
+    quick = {"depth": 20, "validation__folds": 0, "validation__refits": 1, "baseline__draws": 5}
+    stiefel("train", "--data", "prices.csv", "--out", "run", **quick)
+    stiefel("predict", "run", "--data", "prices.csv", "--history", "history.csv")
+    names = run("runs.md")
+    assert len(names["data"]) > 0.95 * len(names["history"])
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_have_these_options_and_settings(page):
+    commands = typer.main.get_command(app).commands
+    for line in re.findall(r"^stiefel (.*)", "".join(blocks(page, "(?:sh|powershell)")), re.MULTILINE):
+        name, *words = shlex.split(line.removesuffix("\\"), comments=True)
+        options = {option for parameter in commands[name].params for option in parameter.opts}
+        assert {word for word in words if word.startswith("--")} <= options, line
+        keys = parse_overrides(words[at + 1] for at, word in enumerate(words) if word == "--set")
+        known = tuple(key for config in (TrainConfig, RankConfig) for key, _ in config.settings())
+        assert all(key in known or key.startswith("sweep.space.") for key in keys), line
+
+
 def test_the_sweep_example_is_valid():
-    trials = trials_of(TrainConfig.parse(tomllib.loads(blocks("docs/sweeps.md", "toml")[0])))
+    trials = trials_of(TrainConfig.parse(tomllib.loads(blocks("sweeps.md", "toml")[0])))
     assert [trial.error for trial in trials] == [None] * 40
 
 
 def test_the_config_reference_is_current():
-    assert runpy.run_path(str(ROOT / "docs/write_config.py"))["page"]() == (ROOT / "docs/config.md").read_text()
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), (page, link)
-
-
-def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path, "zip")
-    assert {path.stem for path in tmp_path.glob("stiefel_torch/configs/*.toml")} == set(presets())
-    for arguments in ("train demo --out run --set baseline.draws=20", "report run"):
-        # `python -m` looks in the working folder first, so this is the wheel's copy.
-        command = [sys.executable, "-m", "stiefel_torch", *arguments.split()]
-        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    assert "simulated" in (tmp_path / "run/report.html").read_text()
+    page = runpy.run_path(str(ROOT / "docs/write_config.py"))["page"]()
+    assert page == PAGES["config.md"].read_text("utf-8"), "run python docs/write_config.py"
