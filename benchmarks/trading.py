@@ -1,9 +1,12 @@
-"""The backtester's top-K book beside qlib's, on the same scores.
+"""The figures of docs/trading.md.
 
-    python benchmarks/trading.py qlib PANEL_FOLDER QLIB_FOLDER QLIB_PYTHON
+    python benchmarks/trading.py goal PANEL_FOLDER...                       the trade goal beside smoothed forecasts
+    python benchmarks/trading.py fair RUNS DEPTH                            how often it pays on fair games
+    python benchmarks/trading.py qlib PANEL_FOLDER QLIB_FOLDER QLIB_PYTHON  the top-K book beside qlib's
 
-PANEL_FOLDER holds bars.parquet, universe.csv, test_from.txt and peer.parquet (date, stock, and qlib's LightGBM score
-in the column `qlib`). QLIB_FOLDER holds the same bars in qlib's format, and QLIB_PYTHON has pyqlib installed.
+PANEL_FOLDER holds bars.parquet, universe.csv, test_from.txt and peer.parquet (date, stock, and the scores of
+qlib's LightGBM and a tuned one, as `qlib` and `tuned`). QLIB_FOLDER holds the same bars in qlib's format, and
+QLIB_PYTHON has pyqlib installed.
 """
 
 import subprocess
@@ -12,8 +15,10 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from stiefel_torch import StiefelFactors, validate
 from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.report import ReportSettings
 from stiefel_torch.data.panel import Panel
@@ -22,12 +27,67 @@ from stiefel_torch.validation.books.backtest import trade_all
 from stiefel_torch.validation.books.result import Books
 
 TOP, REPLACE, COST_BPS, DAYS = 50, 5, 10.0, 252
+HALF_LIVES = (0.01, 1, 2, 5, 10, 20, 40)  # days, for smoothing a forecast
 
 
 def read_panel(folder: Path) -> tuple[Panel, int]:
     """The bars, and the first row of the test period."""
     panel = read_bars(folder / "bars.parquet", universe=folder / "universe.csv")
     return panel, panel.returns.index.searchsorted(pd.Timestamp((folder / "test_from.txt").read_text().strip()))
+
+
+def peer_scores(folder: Path, name: str, panel: Panel) -> pd.DataFrame:
+    """Dated by the close that they were made from, as in qlib."""
+    scores = pd.read_parquet(folder / "peer.parquet").pivot(index="date", columns="stock", values=name)
+    return scores.reindex_like(panel.returns)
+
+
+def smoothed(scores: pd.DataFrame, half_life: float) -> pd.DataFrame:
+    """The moving average of each day's z-scores."""
+    z = scores.sub(scores.mean(axis=1), axis=0).div(scores.std(axis=1), axis=0)
+    return z.fillna(0).ewm(halflife=half_life).mean().where(scores.notna())
+
+
+def goal_on(folder: Path) -> pd.DataFrame:
+    """One fit of each goal before the test period. Forecasts are traded in proportion to their smoothed scores."""
+    panel, first = read_panel(folder)
+    scores, seconds = {}, {}
+    for name in ("forecast", "trade"):
+        start = time.process_time()
+        scores[name] = StiefelFactors(goal=name, delay=1).fit(panel.cut(range(first))).predict(panel)
+        seconds[name] = time.process_time() - start
+    scores |= {name: peer_scores(folder, name, panel).shift() for name in ("qlib", "tuned")}
+    scores = {name: each.where(panel.eligible[:-1])[first + 1 :] for name, each in scores.items()}
+    tried = {"trade": scores.pop("trade")}
+    tried |= {f"{name} {days}": smoothed(each, days) for name, each in scores.items() for days in HALF_LIVES}
+    book, report = BookSettings(kind="proportional", costs_bps=[]), ReportSettings(cost_bps=COST_BPS)
+    books = trade_all(tried, panel, model="trade", book=book, report=report, horizon=1, delay=1, weights=["trade"])
+    print(
+        f"{folder.name}: CPU seconds to fit and predict, {seconds['forecast']:.1f} and {seconds['trade']:.1f} to trade"
+    )
+    print(books.sentence)
+    return books.headline[["sharpe", "sharpe_low", "sharpe_high", "yearly_return", "turnover", "treatment"]]
+
+
+def goal(*folders: str) -> None:
+    """Each forecast gets the half-life that does best over all the test periods, which is hindsight."""
+    StiefelFactors(depth=10).fit(np.random.default_rng(0).normal(0, 0.01, (50, 5)))  # imports are not timed
+    found = pd.concat({Path(folder).name: goal_on(Path(folder)) for folder in folders}, names=["panel"])
+    means = found["sharpe"].groupby("method").mean()
+    best = means.groupby(lambda name: name.split()[0]).idxmax()
+    print(found.swaplevel().loc[best].round(3).to_string(), means[best].round(2).to_string(), sep="\n")
+
+
+def fair(runs: str, depth: str) -> None:
+    """At no cost, which is the hardest case. A small depth leaves more of these short markets to score."""
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    from tests.fair_games import GAMES
+
+    model = StiefelFactors(goal="trade", cost_bps=0, depth=int(depth))
+    for name, game in GAMES.items():
+        markets = (read_bars(game(np.random.default_rng(seed)), values="prices") for seed in range(int(runs)))
+        answers = [validate(each, model, baselines=False).answers for each in markets]
+        print(name, pd.Series([each["pays"] for each in answers]).value_counts().to_dict(), flush=True)
 
 
 def qlib_backtest(scores: pd.DataFrame, folder: str, python: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -81,8 +141,7 @@ def beside_qlib(scores: pd.DataFrame, panel: Panel, folder: str, python: str) ->
 def qlib(folder: str, qlib_folder: str, python: str) -> None:
     """On all members, and on those that stay in the index and trade every day, where only the weighting can differ."""
     panel, first = read_panel(Path(folder))
-    scores = pd.read_parquet(Path(folder) / "peer.parquet").pivot(index="date", columns="stock", values="qlib")
-    scores = scores.reindex_like(panel.returns).iloc[first:-1].dropna(axis=1, how="all")
+    scores = peer_scores(Path(folder), "qlib", panel).iloc[first:-1].dropna(axis=1, how="all")
     scores = scores.rank(axis=1, method="first")  # trees give ties, which each program would break in its own way
     trades_daily = (panel.returns.notna() & (panel.doubts == 0) & panel.members).iloc[first:].all()
     steady = scores.loc[:, trades_daily[scores.columns] & scores.notna().all()]
@@ -92,7 +151,7 @@ def qlib(folder: str, qlib_folder: str, python: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {"qlib": qlib}
+    commands = {"goal": goal, "fair": fair, "qlib": qlib}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         raise SystemExit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

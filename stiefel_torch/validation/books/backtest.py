@@ -1,5 +1,6 @@
 """The backtester: scores -> weights -> positions -> accounts -> `Books`."""
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -18,6 +19,10 @@ from stiefel_torch.validation.significance import estimate
 from stiefel_torch.validation.treatments import AS_READ
 
 __all__ = ["HISTORY", "Labels", "trade_all"]
+
+# About half a year of days. No interval can see a loss that has not happened yet: over 75 days, a book that sells
+# insurance against rare crashes seemed to pay in one fair game of eight.
+_FEWEST_PERIODS = 120
 
 
 def trade_all(
@@ -88,20 +93,11 @@ def _look_closely(
 ) -> Books:
     """`books` with the verdict on the model's `rows`, and the sources of its profit."""
     main = [row for row in rows if row["cost_bps"] == terms.costs[0]]
-    judged = [row for row in main if row["timing"] == terms.judged]
-    if not judged:
+    leading = {row["timing"]: row["treatment"] for row in main if row["leads"]}
+    if terms.judged not in leading:
         return replace(books, sentence=_why_idle(terms, scores, own))
-    leading = verdict.least_favourable(judged)
-    market, treatment, holding = terms.market, leading["treatment"], terms.holding(own)
-
-    description = verdict.describe(terms.book, terms.quantiles, holding, own)
-    sooner = next((row for row in main if row["leads"] and row["timing"] != terms.judged), None)
-    pays, sentence = verdict.answer(leading), verdict.evidence(description, judged, sooner, terms.book.borrow_bps)
-    if not terms.in_money:
-        pays, sentence = "not tested", verdict.spread(description, leading)
-    elif terms.too_soon and terms.judged == ON_TIME:
-        pays = "not tested"
-        sentence += " Daily data are judged a period late, which needs stocks that keep their ids."
+    market, treatment, holding = terms.market, leading[terms.judged], terms.holding(own)
+    pays, sentence = _judge(terms, main, int(positions.any(1).sum()), own)
 
     forward = sources.forward_returns(market, treatment, holding // terms.span)
     quantiles = [
@@ -125,6 +121,23 @@ def _look_closely(
         by_liquidity=as_frame(sources.score_by_liquidity(scores, earned, market, holding)),
         positions=pd.DataFrame(positions, market.dates, market.stocks, copy=False),
     )
+
+
+def _judge(terms: Terms, rows: Rows, periods: int, own: bool) -> tuple[str, str]:
+    """`pays` and its sentence, from the model's `rows` at the main cost. It held a position in so many `periods`."""
+    judged = [row for row in rows if row["timing"] == terms.judged]
+    leading = verdict.least_favourable(judged)
+    description = verdict.describe(terms.book, terms.quantiles, terms.holding(own), own)
+    if not terms.in_money:
+        return "not tested", verdict.spread(description, leading)
+    other = next((row for row in rows if row["leads"] and row["timing"] != terms.judged), None)
+    sentence = verdict.evidence(description, judged, other, terms.book.borrow_bps)
+    if terms.too_soon and terms.judged == ON_TIME:
+        return "not tested", f"{sentence} Daily data are judged a period late, which needs stocks that keep their ids."
+    needed = min(_FEWEST_PERIODS, math.ceil(terms.market.periods_per_year / 2))
+    if verdict.answer(leading) == "yes" and periods < needed:
+        return "not shown", f"{sentence} But {periods} periods may have missed a rare loss: a yes needs {needed}."
+    return verdict.answer(leading), sentence
 
 
 def _why_idle(terms: Terms, scores: np.ndarray, own: bool) -> str:

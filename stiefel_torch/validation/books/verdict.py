@@ -44,8 +44,8 @@ def describe(book: BookSettings, quantiles: int, holding: int, own_weights: bool
     return ", ".join(parts)
 
 
-def evidence(description: str, judged: Sequence[Row], sooner: Row | None, borrow_bps: float) -> str:
-    """`judged` has the book's row under each treatment, and `sooner` its row without the delay that was added."""
+def evidence(description: str, judged: Sequence[Row], other_timing: Row | None, borrow_bps: float) -> str:
+    """`judged` has the book's row under each treatment, and `other_timing` its leading row at the other timing."""
     row = least_favourable(judged)
     fee = f" and {borrow_bps:g} bp a year to borrow" if borrow_bps else ""
     text = f"{description}, traded {_when(row)}, at {row['cost_bps']:g} bp{fee}: {_yearly(row)}"
@@ -54,7 +54,7 @@ def evidence(description: str, judged: Sequence[Row], sooner: Row | None, borrow
     other = best if row is as_read else as_read
     if not math.isclose(other["yearly_return"], row["yearly_return"], abs_tol=1e-3):  # the last digit that is shown
         text += f" {row['treatment']}, and {_yearly(other)} {other['treatment']}"
-    return f"{text}. Traded {_when(sooner)}: {_yearly(sooner)}." if sooner else f"{text}."
+    return f"{text}. Traded {_when(other_timing)}: {_yearly(other_timing)}." if other_timing else f"{text}."
 
 
 def spread(description: str, row: Row) -> str:

@@ -67,6 +67,13 @@ def test_a_bounce_pays_only_where_trading_on_time_is_possible():
     assert run(scores, market(returns, 252), lag=1).timing == "on time"
 
 
+def test_a_few_months_without_a_loss_are_no_evidence():
+    returns = np.random.default_rng(0).normal([0.01, 0], 0.005, (130, 2))
+    short, longer = (run([[1, 0]] * days, market(returns, 252)) for days in (75, 130))
+    assert short.headline.loc["m", "yearly_return_low"] > 0
+    assert (short.pays, longer.pays) == ("not shown", "yes")
+
+
 def test_a_slow_signal_pays_only_when_it_is_held():
     draw = np.random.default_rng(0)
     news = pd.DataFrame(draw.normal(size=(1000, 100)))
