@@ -48,7 +48,6 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - admonition
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -61,6 +60,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/site_docstrings.py]
             heading_level: 3
             docstring_section_style: list
             members_order: source
