@@ -101,6 +101,9 @@ class ModelSettings(Section):
 
     def uses_channels(self, fields: Collection[str]) -> bool:
         """Whether the model reads channels of data that have these `fields`, rather than filtering their returns."""
-        if GOALS[self.goal].on_channels is None or self.inputs == ["returns"]:
+        goal = GOALS[self.goal]
+        if goal.on_channels == goal.on_returns:
+            return True
+        if goal.on_channels is None or self.inputs == ["returns"]:
             return False
         return self.inputs is not None or self.head != "auto" or bool(set(fields) - {"close"})

@@ -158,7 +158,8 @@ class Result:
     def with_caveat(self, sentence: str) -> Self:
         """The same result, for scores that cannot be trusted for the reason in `sentence`: no answer stays `yes`."""
         answers = {question: NOT_SHOWN if answer == YES else answer for question, answer in self.answers.items()}
-        return replace(self, answers=answers, verdict=[sentence, *self.verdict])
+        details = self.details | {"caveats": [*self.details.get("caveats", []), sentence]}
+        return replace(self, answers=answers, verdict=[sentence, *self.verdict], details=details)
 
     def __repr__(self) -> str:
         return "\n".join([self._overview().to_string(), "", *self._sentences()])
