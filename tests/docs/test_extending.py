@@ -44,7 +44,9 @@ def runs(tmp_path_factory):
     simulate_market(60, 700).to_csv(folder / "returns.csv")
     bars = simulate_bars(20, 250)
     pd.DataFrame({name: field.stack() for name, field in bars.fields.items()}).to_csv(folder / "bars.csv")
-    simulated_table(20, 100, 3, signal=3).to_csv(folder / "table.csv", index=False)
+    table = simulated_table(20, 100, 3, signal=0)
+    table["Norm_Ret_F6M"] += 0.5 * table["X1_6"].fillna(0)
+    table.to_csv(folder / "table.csv", index=False)
     on_returns = f"--data returns.csv {SMALL}"
     options = dict.fromkeys(["loss", "optimizer", "goal"], on_returns)
     options |= {"channel": f"--data bars.csv {SMALL} --set head=linear", "method": "--data table.csv"}
