@@ -1,5 +1,6 @@
 """The terminal: plain text, tables and progress. Nothing printed here is read as markup, or can steer the terminal."""
 
+import io
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -46,9 +47,10 @@ def show_csv(frame: "pd.DataFrame") -> None:
     text = csv_text(frame)
     if sys.stdout.isatty():
         say(*text.removesuffix("\n").split("\n"))
-    else:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    print(text, end="", flush=True)
 
 
 def number(value: float | None, form: str = ".4f") -> str:

@@ -1,5 +1,6 @@
 """Independent tasks on this machine's cores, or on a Dask cluster."""
 
+import itertools
 import pickle
 import queue
 import signal
@@ -7,7 +8,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -88,13 +89,26 @@ def _on_cores(
         try:
             with _on_interrupt(signal.SIG_IGN):
                 pool.submit(int)  # the first task starts the workers
-            futures = {pool.submit(_call_with_received, function, task): task for task in tasks}
-            for future in as_completed(futures):
-                yield futures.pop(future), future.result()
+            yield from _fed_to(pool, partial(_call_with_received, function), tasks, 2 * workers)
         except BrokenProcessPool:
             raise StiefelError("a worker process died, perhaps for lack of memory; the same --out resumes") from None
         finally:
             pool.shutdown(kill_workers=True)
+
+
+def _fed_to(
+    pool: Any, function: Callable[[Task], Output], tasks: Sequence[Task], at_once: int
+) -> Iterator[tuple[Task, Output]]:
+    """Submit tasks only as others end: loky's thread fails aloud if it is shut down with more than its queue holds."""
+    waiting = iter(tasks)
+    running: dict[Any, Task] = {}
+    while True:
+        for task in itertools.islice(waiting, at_once - len(running)):
+            running[pool.submit(function, task)] = task
+        if not running:
+            return
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            yield running.pop(future), future.result()
 
 
 @contextmanager

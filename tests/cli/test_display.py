@@ -1,3 +1,4 @@
+import contextlib
 import io
 import sys
 
@@ -29,7 +30,13 @@ def test_a_name_cannot_steer_the_terminal(monkeypatch, show):
     assert "\x1b]" not in sys.stdout.getvalue()
 
 
-def test_nor_can_a_name_in_an_error(stiefel):
+def test_csv_can_be_redirected_within_python():
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        display.show_csv(pd.DataFrame({"stock": ["é"]}))
+    assert output.getvalue() == "stock\né\n"
+
+
+def test_a_name_in_an_error_is_spelt_out(stiefel):
     assert r"\x1b[2J" in stiefel("predict", "\x1b[2J", "--data", "x", fails=True)
 
 

@@ -41,9 +41,9 @@ from stiefel_torch.workflows import parallel
 
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 parallel._cores = lambda: 2
-parallel.as_completed = lambda futures: print("waiting", flush=True) or time.sleep(60)
+parallel.wait = lambda *_, **__: print("waiting", flush=True) or time.sleep(60)
 try:
-    list(parallel.run_tasks(lambda shared, task: time.sleep(60), None, range(4), seconds=60))
+    list(parallel.run_tasks(lambda shared, task: time.sleep(60), None, range(50), seconds=60))
 except KeyboardInterrupt:
     print("interrupted")
 """
@@ -98,7 +98,7 @@ def test_a_cluster_gives_the_local_result_even_when_a_worker_is_killed(stiefel, 
     assert results("remote") == results("local")
 
     for name, options in (("rank_local", ()), ("rank_remote", ("--scheduler", address))):
-        stiefel("rank", "--out", name, *options, methods='["ridge", "stiefel"]')
+        stiefel("rank", "--out", name, *options, methods='["ridge", "stiefel"]', windows__first='"2009_1"')
     for method in ("ridge", "stiefel"):
         local, remote = (Path(name, f"predictions/{method}.csv").read_text() for name in ("rank_local", "rank_remote"))
         assert local == remote
