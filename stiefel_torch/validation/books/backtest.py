@@ -135,9 +135,9 @@ def _judge(terms: Terms, rows: Rows, periods: int, own: bool) -> tuple[str, str]
     if terms.too_soon and terms.judged == ON_TIME:
         return "not tested", f"{sentence} Daily data are judged a period late, which needs stocks that keep their ids."
     needed = min(_FEWEST_PERIODS, math.ceil(terms.market.periods_per_year / 2))
-    if verdict.answer(leading) == "yes" and periods < needed:
+    if verdict.answer(judged) == "yes" and periods < needed:
         return "not shown", f"{sentence} But {periods} periods may have missed a rare loss: a yes needs {needed}."
-    return verdict.answer(leading), sentence
+    return verdict.answer(judged), sentence
 
 
 def _why_idle(terms: Terms, scores: np.ndarray, own: bool) -> str:

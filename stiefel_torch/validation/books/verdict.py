@@ -1,25 +1,24 @@
 """Whether a book pays, and the sentence that says which book that is."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stiefel_torch.config.book import BookSettings
-from stiefel_torch.validation.treatments import AS_READ
 
 Row = Mapping[str, Any]
 
 
 def least_favourable(rows: Sequence[Row]) -> Row:
-    """Of one book's rows under each treatment: the lowest return, from among those that do not pay if there are any."""
-    return min(rows, key=lambda row: (answer(row) == "yes", row["yearly_return"]))
+    """Of one book's rows under each treatment, the one with the lowest return."""
+    return min(rows, key=lambda row: row["yearly_return"])
 
 
-def answer(row: Row) -> str:
-    """By where the 95% interval of the return after costs lies."""
-    if row["yearly_return_low"] is None:
-        return "not shown"
-    return "yes" if row["yearly_return_low"] > 0 else "no" if row["yearly_return_high"] < 0 else "not shown"
+def answer(rows: Sequence[Row]) -> str:
+    """Yes if the return's interval lies above zero under every treatment, and no if the lowest return's lies below."""
+    if all(map(_pays, rows)):
+        return "yes"
+    high = least_favourable(rows)["yearly_return_high"]
+    return "no" if high is not None and high < 0 else "not shown"
 
 
 def describe(book: BookSettings, quantiles: int, holding: int, own_weights: bool) -> str:
@@ -49,10 +48,9 @@ def evidence(description: str, judged: Sequence[Row], other_timing: Row | None, 
     row = least_favourable(judged)
     fee = f" and {borrow_bps:g} bp a year to borrow" if borrow_bps else ""
     text = f"{description}, traded {_when(row)}, at {row['cost_bps']:g} bp{fee}: {_yearly(row)}"
-    as_read = next(each for each in judged if each["treatment"] == AS_READ)
-    best = max(judged, key=lambda each: each["yearly_return"])
-    other = best if row is as_read else as_read
-    if not math.isclose(other["yearly_return"], row["yearly_return"], abs_tol=1e-3):  # the last digit that is shown
+    doubting = [each for each in judged if _pays(row) and not _pays(each)]
+    other = max(doubting or judged, key=lambda each: each["yearly_return"])
+    if doubting or other["yearly_return"] - row["yearly_return"] > 1e-3:  # the last digit that is shown
         text += f" {row['treatment']}, and {_yearly(other)} {other['treatment']}"
     return f"{text}. Traded {_when(other_timing)}: {_yearly(other_timing)}." if other_timing else f"{text}."
 
@@ -63,6 +61,10 @@ def spread(description: str, row: Row) -> str:
     return (
         f"{description}: a spread of {figure} in the label's units. The labels are not returns, so this is no profit."
     )
+
+
+def _pays(row: Row) -> bool:
+    return row["yearly_return_low"] is not None and row["yearly_return_low"] > 0
 
 
 def _yearly(row: Row) -> str:

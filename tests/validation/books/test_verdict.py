@@ -74,6 +74,15 @@ def test_a_few_months_without_a_loss_are_no_evidence():
     assert (short.pays, longer.pays) == ("not shown", "yes")
 
 
+def test_a_wrong_price_that_gains_does_not_lead_but_withholds_the_yes():
+    returns, doubts = np.random.default_rng(0).normal([0.002, 0], 0.005, (300, 2)), np.zeros((300, 2), np.int8)
+    returns[100:102, 0], doubts[100:102, 0] = (99, -0.99), (Doubt.SPIKE, Doubt.REBOUND)
+    books = run([[1, 0]] * 300, market(returns, 252, doubts=doubts))
+    assert 0 < books.headline.loc["m", "yearly_return_low"] < books.headline.loc["m", "yearly_return"] < 1
+    assert books.pays == "not shown"
+    assert "as read" in books.sentence
+
+
 def test_a_slow_signal_pays_only_when_it_is_held():
     draw = np.random.default_rng(0)
     news = pd.DataFrame(draw.normal(size=(1000, 100)))
