@@ -63,6 +63,11 @@ class History:
         return self.returns.cumsum(0)
 
     @cached_property
+    def precise_price(self) -> tuple[Tensor, Tensor]:
+        """The price and its square in float64, from which a variance can be taken."""
+        return self.price.double(), self.price.double().square_()
+
+    @cached_property
     def above(self) -> Tensor:
         """log(high / close)."""
         return self.over_close("high").clamp_min_(0)
@@ -129,6 +134,16 @@ class History:
         """Log volume less its mean over `window` rows."""
         total, count = (self.sum(each, window) for each in self._known_volume)
         return finite(self._log_volume - total / count).clamp_(-_LARGEST_VOLUME_MOVE, _LARGEST_VOLUME_MOVE)
+
+    @cached_property
+    def recent_volume(self) -> Tensor:
+        return self.unusual_volume(QUARTER)
+
+    @cached_property
+    def turnover(self) -> tuple[Tensor, Tensor]:
+        """The day's typical price times its volume, and that volume, in units of the recent one."""
+        weight = self.recent_volume.exp()
+        return (self.above - self.below).div_(3).add_(self.price).mul_(weight), weight
 
     @cached_property
     def volume_change(self) -> Tensor:

@@ -44,12 +44,22 @@ def measured(name: str, *windows: int, needs: tuple[str, ...] = ()) -> Callable:
     return summed(name, *windows, needs=needs, is_summed=False)
 
 
-@summed("return", 1, 2, 4, 8, 16, QUARTER, YEAR)
+@summed("return", 1, 2, 4, 8, 16, 32, QUARTER, YEAR)
 def plain_return(history: History) -> Tensor:
     return history.returns
 
 
-@summed("sign of return", 4, 16, QUARTER)
+@summed("large moves", 1, 4)
+def signed_square(history: History) -> Tensor:
+    return 10 * history.returns * history.size  # ten keeps a usual value clear of half precision's smallest
+
+
+@summed("return in volatilities", 1, 4, QUARTER)
+def scaled_return(history: History) -> Tensor:
+    return history.scaled
+
+
+@summed("sign of return", 4, 16)
 def sign(history: History) -> Tensor:
     return history.returns.sign()
 
@@ -66,7 +76,7 @@ def with_the_market(history: History) -> Tensor:
     return history.excess * history.market.mean.sign()
 
 
-@summed("peers' return", 1, 4, 16, QUARTER)
+@summed("peers' return", 1, 4, 16)
 def peers(history: History) -> Tensor:
     """The move of the stocks that this one has lately moved with."""
     return history.own(history.market.peers)
@@ -79,12 +89,17 @@ def market_state(history: History, window: int) -> Tensor:
     return (history.sum(history.market.mean, window) / usual).clamp_(-3, 3).expand_as(history.returns)
 
 
-@measured("beta", 16, QUARTER, YEAR)
+@measured("beta x market's return", 1)
+def late_reaction(history: History, window: int) -> Tensor:
+    return history.excess_beta(YEAR) * market_state(history, window)
+
+
+@measured("beta", 16, YEAR)
 def beta(history: History, window: int) -> Tensor:
     return history.excess_beta(window)
 
 
-@measured("volatility", 1, 4, 16, QUARTER)
+@measured("volatility", 1, 4, 16, QUARTER, YEAR)
 def volatility(history: History, window: int) -> Tensor:
     return history.mean(history.size, window).sqrt_()
 
@@ -99,7 +114,7 @@ def from_high(history: History, window: int) -> Tensor:
     return (history.highest.over(window) - history.price).clamp_max_(1).add_(_TICK).sqrt_()
 
 
-@measured("rise from the low", 4, 16, QUARTER, YEAR)
+@measured("rise from the low", 4, 16, YEAR)
 def from_low(history: History, window: int) -> Tensor:
     return (history.price - history.lowest.over(window)).clamp_max_(1).add_(_TICK).sqrt_()
 
@@ -125,18 +140,27 @@ def over_average(history: History, window: int) -> Tensor:
     return (history.price - average).div_(history.volatility * window**0.5 + _TICK).clamp_(-3, 3)
 
 
+@measured("place in the band", 8, 32)
+def band_place(history: History, window: int) -> Tensor:
+    """The price's z-score among the window's closes, as in Bollinger's bands."""
+    price, square = history.precise_price
+    mean = history.sum(price, window) / window
+    variance = history.sum(square, window) / window - mean.square()
+    return (price - mean).float().mul_(variance.float().add_(_TICK**2).rsqrt_())
+
+
 @summed("overnight return", 1, 4, 16, QUARTER, needs=("open", "close"))
 def overnight(history: History) -> Tensor:
     """log(open / the close before), which is missing unless there is an open."""
     return (history.over_close("open") + history.returns + 0 * history.field("open")).clamp_(-0.15, 0.15)
 
 
-@summed("high over close", 1, 2, 4, 16, QUARTER, needs=("high", "close"))
+@summed("high over close", 1, 4, 16, QUARTER, needs=("high", "close"))
 def above(history: History) -> Tensor:
     return history.above
 
 
-@summed("close over low", 1, 2, 4, 16, QUARTER, needs=("low", "close"))
+@summed("close over low", 1, 4, 16, QUARTER, needs=("low", "close"))
 def below(history: History) -> Tensor:
     return history.below
 
@@ -152,6 +176,17 @@ def at_extreme(history: History) -> Tensor:
     return (history.below.sign() - history.above.sign()).mul_(history.size)
 
 
+@summed("range in volatilities", 1, 4, needs=("high", "low", "close"))
+def day_range(history: History) -> Tensor:
+    return (history.above + history.below).div_(history.volatility).clamp_max_(8)
+
+
+@summed("move with no range", 1, 4, needs=("high", "low", "close"))
+def locked(history: History) -> Tensor:
+    """A whole day at one price, such as an exchange's limit."""
+    return history.returns.sign().mul_(1 - (history.above + history.below).sign_())
+
+
 @summed("volume", 1, 2, 4, 16, QUARTER, needs=("volume",))
 def volume(history: History) -> Tensor:
     return history.unusual_volume()
@@ -160,7 +195,14 @@ def volume(history: History) -> Tensor:
 @summed("return x volume", 1, 4, 16, needs=("volume",))
 def return_with_volume(history: History) -> Tensor:
     """Moves on high volume are reversed or go on at their own rate (Llorente, Michaely, Saar and Wang, 2002)."""
-    return history.scaled * history.unusual_volume(QUARTER)
+    return history.scaled * history.recent_volume
+
+
+@measured("price over its traded average", 4, 16, QUARTER, needs=("volume",))
+def over_traded_average(history: History, window: int) -> Tensor:
+    """The close over the mean price that recent buyers paid (Grinblatt and Han, 2005)."""
+    paid, weight = history.turnover
+    return (history.price - history.sum(paid, window) / history.sum(weight, window)).clamp_(-0.3, 0.3)
 
 
 @summed("return x change in volume", 4, 16, needs=("volume",))
