@@ -29,11 +29,14 @@ class FactorNetwork(ManifoldModule):
 
     Example:
         >>> network = fit_network(examples, settings).network
-        >>> network.predict(features.T).shape  # (heads, rows)
+        >>> network.predict(inputs)  # (inputs, rows) to (heads, rows)
     """
 
     centre: Tensor
     whitening: Tensor
+    hidden: Tensor
+    bias: Tensor
+    output: Tensor
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         """`tensors` has each attribute, as `state_dict` gives them."""
@@ -93,9 +96,18 @@ class FactorNetwork(ManifoldModule):
         weights = (self.beta.mT @ self.loadings).mean(0)
         return torch.addmm(-weights @ self.centre[:, None], weights, inputs)
 
-    def mixed(self, mixture: Tensor) -> Self:
-        """A copy whose heads are sums of these, weighted by `mixture` (members, heads, new heads)."""
-        return self.with_tensors(beta=self.beta @ mixture, output=self.output @ mixture)
+    def member(self, position: int) -> Self:
+        """One member alone."""
+        own = ("A", "beta", "hidden", "bias", "output")
+        return self.with_tensors(**{name: getattr(self, name)[position, None] for name in own})
+
+    def linear_part(self) -> Self:
+        """A copy without the hidden units."""
+        return self.with_tensors(hidden=self.hidden[..., :0], bias=self.bias[:, :0], output=self.output[:, :0])
+
+    def scaled(self, sizes: Tensor) -> Self:
+        """A copy whose scores are multiplied by `sizes` (members, heads)."""
+        return self.with_tensors(beta=self.beta * sizes[:, None], output=self.output * sizes[:, None])
 
     def averaged(self, means: Mapping[str, Tensor]) -> Self:
         """The network with these mean values of its parameters over some steps (Izmailov et al., 2018).

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.heads import FactorNetwork
-from stiefel_torch.engine.losses import cosine, each_loss, loss_for, scalar
 from stiefel_torch.engine.manifold import manifold_for
 from stiefel_torch.engine.steppers import stepper_for
 from stiefel_torch.engine.trainer import Progress, shuffled_batches, train
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import Customisation
-from stiefel_torch.methods.network_examples import Examples, Fold, centre
+from stiefel_torch.methods.network_examples import Examples, Fold
+from stiefel_torch.methods.network_objective import NetworkObjective, Stage
 from stiefel_torch.methods.network_ridge import FOLDS, fit_ridge
 from stiefel_torch.methods.network_start import starting_network
 
@@ -29,28 +29,10 @@ class Recipe(NamedTuple):
 
 
 # These were chosen on the training years of three markets; see docs/bars.md. A linear head starts near its optimum.
-_NETWORK, _LINEAR = Recipe((0.5, 0.003), 1.0, 5), Recipe((0.02, 0.003), 0.05, 1)
+_NETWORK, _LINEAR = Recipe((0.3, 0.003), 1.0, 5), Recipe((0.02, 0.003), 0.05, 1)
 _BATCH_CELLS, _LEAST_BATCH_PERIODS = 2400, 8
 _SEARCH_BATCHES = 8  # a line search trusts its batch, so it gets this many at once
 _PASSES_BEFORE_STOPPING = 8  # until then, a worse stage is more likely the noise of the steps than overfitting
-
-
-class Stage(NamedTuple):
-    """The network after `step` steps, with what its members made of the blocks that they were not trained on.
-
-    Attributes:
-        step: The steps taken. The network is the mean over those since the stage before.
-        network: On the CPU. Each member's scores have a variance of one in its block.
-        held_out: Each period's scores (periods, heads, stocks) from the member that held it out, on the CPU.
-        loss: The loss of those scores, with any penalty.
-        cosine: Their mean cosine with the first head's targets.
-    """
-
-    step: int
-    network: FactorNetwork
-    held_out: Tensor
-    loss: float
-    cosine: float
 
 
 class NetworkFit(NamedTuple):
@@ -86,7 +68,7 @@ def fit_network(
     recipe = _LINEAR if settings.head == "linear" else _NETWORK
     steps, folds, ridge = math.ceil(recipe.share * training.steps), examples.folds(FOLDS), fit_ridge(examples)
     network = starting_network(ridge, settings).to(examples.targets)
-    objective = _Objective(examples, folds, settings, own)
+    objective = NetworkObjective(examples, folds, settings, own)
     # Rates stay as they are, since it is the mean over steps that removes their noise.
     steady = training.model_copy(update={"schedule": "constant"} if training.schedule == "adaptive" else {})
     stepper = stepper_for(network, steady, own.optimizer, rates=recipe.rates, steps=steps)
@@ -112,7 +94,7 @@ def fit_network(
         return overfits and progress.step * size > _PASSES_BEFORE_STOPPING * periods
 
     if settings.head == "auto" and own == Customisation():
-        add(0, network.with_tensors(**_without_units(network)))
+        add(0, network.linear_part())
     manifold, batches = manifold_for(training, own.manifold), _batches(folds, size, settings.seed)
     (stop,) = train(network, objective, stepper, steps=steps, manifold=manifold, batches=batches, callback=after_step)
     if stop.reason == "not finite":
@@ -122,47 +104,6 @@ def fit_network(
     facts = {"reason": reason, "kept_step": best.step, "head": "network" if best.network.units else "linear"}
     facts |= {"loss": best.loss, "shrinkage": ridge.shrinkage.tolist()}
     return NetworkFit(best.network, best.held_out, stop._asdict() | facts)
-
-
-class _Objective:
-    """The settings' loss, as a mean over heads, plus any penalty: on a batch, or on the held-out blocks."""
-
-    def __init__(self, examples: Examples, folds: list[Fold], settings: ModelSettings, own: Customisation) -> None:
-        self.examples, self.folds = examples, folds
-        self.loss, self.penalty = loss_for(settings.training, own.loss), own.penalty
-
-    def __call__(self, network: FactorNetwork, periods: Tensor) -> Tensor:
-        inputs, targets, mask = self.examples.take(periods)
-        return self._mean_loss(network(inputs), targets, mask) + self._mean_penalty(network)
-
-    @torch.no_grad()
-    def judge(self, step: int, network: FactorNetwork) -> Stage:
-        targets, mask = self.examples.targets, self.examples.mask
-        blocks, sizes = [], []
-        for member, fold in enumerate(self.folds):
-            alone = network.with_tensors(**{name: each[member, None] for name, each in _by_member(network).items()})
-            blocks.append(torch.cat([alone(part.inputs[None])[0] for part in self.examples.in_parts(fold.held_out)]))
-            counted = mask[fold.held_out.to(mask.device)]
-            variance = self._as_scored(blocks[-1], counted).square().sum((0, 2)) / counted.sum((0, 2))
-            sizes.append(torch.where(variance > 0, variance.rsqrt(), 0.0))
-        loss = self._mean_loss(torch.cat(blocks)[None], targets[None], mask[None]) + self._mean_penalty(network)
-        scores = torch.cat([block * size[:, None] for block, size in zip(blocks, sizes, strict=True)])
-        first = -cosine(self._as_scored(scores, mask)[:, 0], targets[:, 0], mask[:, 0])
-        even = network.mixed(torch.stack(sizes).diag_embed())
-        return Stage(step, even.cpu(), scores.cpu(), *torch.stack([loss, first]).tolist())
-
-    def _as_scored(self, scores: Tensor, mask: Tensor) -> Tensor:
-        return centre(scores, mask) if self.examples.centred else scores * mask
-
-    def _mean_loss(self, scores: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
-        cases = (each.transpose(1, 2).flatten(0, 1) for each in (self._as_scored(scores, mask), targets, mask))
-        return each_loss(self.loss, *cases).mean()
-
-    def _mean_penalty(self, network: FactorNetwork) -> Tensor | float:
-        if self.penalty is None:
-            return 0.0
-        pairs = zip(network.A, network.beta.squeeze(-1), strict=True)
-        return torch.stack([scalar(self.penalty(a, beta), "penalty", beta) for a, beta in pairs]).mean()
 
 
 def _batches(folds: list[Fold], size: int, seed: int) -> Iterator[Tensor]:
@@ -192,14 +133,6 @@ class _Trail:
     def mean(self) -> FactorNetwork:
         self.count = 0
         return self.network.averaged({name: mean.nan_to_num() for name, mean in self.means.items()})
-
-
-def _by_member(network: FactorNetwork) -> dict[str, Tensor]:
-    return {name: values for name, values in network.state_dict().items() if values.ndim == 3}
-
-
-def _without_units(network: FactorNetwork) -> dict[str, Tensor]:
-    return {"hidden": network.hidden[..., :0], "bias": network.bias[:, :0], "output": network.output[:, :0]}
 
 
 def _loss(stage: Stage) -> float:

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from stiefel_torch.engine.device import working_set
 
+_SAMPLE_PERIODS = 24  # enough for a figure that averages over their stocks too
+
 
 class Batch(NamedTuple):
     """Some periods of the examples, all in one dtype but for the boolean mask."""
@@ -55,6 +57,10 @@ class Examples:
         """The given periods, a few at a time."""
         size = max(1, working_set(self.inputs.device) // self.inputs[0].numel())
         return map(self.take, periods.split(size))
+
+    def sample(self) -> Batch:
+        """A few periods, evenly spread."""
+        return self.take(torch.linspace(0, len(self.inputs) - 1, _SAMPLE_PERIODS).long().unique())
 
     def folds(self, count: int) -> list[Fold]:
         """Up to `count` blocks of consecutive periods. Training stays `gap` away from each, if that leaves any."""

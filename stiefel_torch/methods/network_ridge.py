@@ -25,6 +25,7 @@ class Ridge(NamedTuple):
         weights: (heads, inputs), from all periods. Their scores have a variance of one.
         by_fold: (folds, heads, inputs): the same, each without one block of periods.
         shrinkage: λ for each head.
+        held_out: (heads, heads): the correlation of each head's scores with each head's target, in the blocks left out.
     """
 
     centre: Tensor
@@ -33,6 +34,7 @@ class Ridge(NamedTuple):
     weights: Tensor
     by_fold: Tensor
     shrinkage: Tensor
+    held_out: Tensor
 
 
 @remembered
@@ -55,8 +57,9 @@ def fit_ridge(examples: Examples) -> Ridge:
     heads = torch.arange(len(best))
     weights = _solutions(covariance.mean(0), cross.mean(0))[best, heads]
     by_fold = tried[best, :, heads].transpose(0, 1)
+    held_out = (_standardised(by_fold, covariance) @ cross.mT).mean(0)
     weights, by_fold = (_standardised(each, covariance.mean(0)) for each in (weights, by_fold))
-    return Ridge(centre, scale, correlation, weights, by_fold, _SHRINKAGES[best])
+    return Ridge(centre, scale, correlation, weights, by_fold, _SHRINKAGES[best], held_out)
 
 
 def _spread(examples: Examples, periods: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """The channels that a model reads, and their values on a panel."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -25,39 +25,40 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Selection:
-    """Every channel that can be made from the returns and `fields`, with no window longer than `depth`.
+    """Channels, each with its windows, that are made from the returns and `fields`. No window is longer than `depth`.
 
     Example:
-        >>> selection = Selection.of(bars.fields, ["bars", "pe"], depth=250)
-        >>> selection.positions["overnight return"]  # among the inputs
+        >>> selection = Selection.of(bars.fields, ["returns", "volume"], depth=250)
+        >>> selection.positions["volume"]  # among the inputs
     """
 
-    fields: tuple[str, ...]
+    fields: Sequence[str]
     depth: int
+    windows: Mapping[str, Sequence[int]]
 
     @classmethod
     def of(cls, present: Collection[str], inputs: Sequence[str] | None, depth: int) -> Self:
-        """What the setting `inputs` asks of data with the `present` fields. `bars` is as many of them as there are."""
+        """All that the setting `inputs` allows on data with the `present` fields. `bars` is as many as there are."""
         named = set(inputs or ["bars"])
         if "bars" in named:
             named |= set(BARS) & set(present)
         named -= {"bars", "returns", "close"}  # the returns stand for the close
-        return cls(tuple(sorted(named | {"close"} if named & _PRICES else named)), min(depth, YEAR))
+        fields, depth = sorted(named | {"close"} if named & _PRICES else named), min(depth, YEAR)
+        windows = {name: sorted({min(own, depth) for own in each.windows}) for name, each in _possible(fields).items()}
+        return cls(fields, depth, windows)
 
     @cached_property
     def channels(self) -> dict[str, Channel]:
-        """Each channel by name, with its windows cut to `depth`."""
-        chosen = {name: each for name, each in CHANNELS.items() if set(each.needs) <= set(self.fields)}
-        chosen |= {f"column {name}": column_channel(name) for name in self.fields if name not in BARS}
-        return {
-            name: each._replace(windows=tuple(sorted({min(window, self.depth) for window in each.windows})))
-            for name, each in chosen.items()
-        }
+        """Each channel by name."""
+        possible = _possible(self.fields)
+        if gone := [name for name in self.windows if name not in possible]:
+            raise StiefelError(f"the model reads the channel {gone[0]!r}, which this installation lacks")
+        return {name: possible[name]._replace(windows=tuple(own)) for name, own in self.windows.items()}
 
-    @cached_property
-    def names(self) -> list[str]:
-        """A name for each input: its channel and its window."""
-        return [f"{name}, {window}" for name, each in self.channels.items() for window in each.windows]
+    @property
+    def size(self) -> int:
+        """The number of inputs: one for each channel and window."""
+        return sum(map(len, self.windows.values()))
 
     @cached_property
     def positions(self) -> dict[str, slice]:
@@ -93,7 +94,7 @@ class Selection:
                 "read them with read_bars and the same `inputs`, or train with `inputs` that leave them out"
             )
         stocks = np.arange(data.returns.shape[1]) if stocks is None else stocks
-        dates, count = len(data.returns), len(self.names)
+        dates, count = len(data.returns), self.size
         width = min(len(stocks), max(16, working_set(device) // (8 * max(1, dates))))
         memory = torch.empty(count * dates * width, dtype=torch.float32, device=device)
         for first in range(0, len(stocks), max(1, width)):
@@ -110,3 +111,8 @@ class Selection:
                 yield from map(Trailing(channel.make(history).nan_to_num(0.0, 0.0, 0.0)).over, channel.windows)
             else:
                 yield from (channel.make(history, window) for window in channel.windows)
+
+
+def _possible(fields: Collection[str]) -> dict[str, Channel]:
+    built_in = {name: each for name, each in CHANNELS.items() if set(each.needs) <= set(fields)}
+    return built_in | {f"column {name}": column_channel(name) for name in fields if name not in BARS}

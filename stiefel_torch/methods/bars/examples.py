@@ -8,21 +8,17 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import WRONG_PRICES, Doubt
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.device import choose_device
-from stiefel_torch.engine.market import neutralise, past_betas
-from stiefel_torch.engine.model import unit
+from stiefel_torch.engine.market import past_betas
 from stiefel_torch.engine.targets import forward_sum
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.channels.market import tensor_of
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.inputs.memory import remembered
 from stiefel_torch.inputs.returns import group_codes, returns_tensor
-from stiefel_torch.methods.goals.components import shared_components
+from stiefel_torch.methods.bars.targets import SLOWER, Shaper, slower_weight
 from stiefel_torch.methods.goals.preparation import MIN_DAYS, MIN_STOCKS
 from stiefel_torch.methods.network_examples import Examples
 
 _MISLEADING = (*WRONG_PRICES, Doubt.SPLIT)  # a move past the limits may be real, so it is only held within them
-_RANK_SCALE = 1.3  # tanh(y / (this · mean |y|)) is close to the centred rank of a fat-tailed y
-_WHITENING_PERIODS = 500  # about two years: what stocks share changes, and takes about that long to measure
 
 
 class BarExamples:
@@ -30,49 +26,61 @@ class BarExamples:
 
     Attributes:
         selection: The channels.
-        horizons: One for each head.
         rows: For each period, the last row that its inputs use.
         stocks: The columns learnt from: all that were ever members, also on the dates when they were not.
-        examples: The tensors.
+        slower_weights: For each horizon, how much of a longer one's target was added to its own.
+        examples: The tensors, with a head for each horizon.
     """
 
     def __init__(self, data: Panel, settings: ModelSettings) -> None:
         self.selection = Selection.of(data.fields, settings.inputs, settings.depth)
-        self.horizons = list(settings.horizons)
         device = choose_device(settings.device, data.returns.size)
-        market = self.selection.market(data, device)
-        self.stocks = np.flatnonzero(market.members.sum(0).cpu().numpy())
-        columns = torch.from_numpy(self.stocks).to(device)
+        self.stocks = np.flatnonzero(self.selection.market(data, device).members.sum(0).cpu().numpy())
+        returns, unready = (each.T[self.stocks] for each in self._returns(data, settings, device))
 
-        returns = market.returns.expm1().masked_fill_(market.traded == 0, torch.nan)
-        if (doubted := data.doubted(_MISLEADING)) is not None:
-            returns.masked_fill_(tensor_of(doubted, device) > 0, torch.nan)
-        returns = returns.T[columns].to(getattr(torch, settings.dtype))
-        unready = ~self.selection.ready(data, settings.min_history, device).T[columns]
-        targets = torch.stack([forward_sum(returns, horizon, settings.delay + 1) for horizon in self.horizons])
-        targets.masked_fill_(unready, torch.nan)
-        usable = (targets.isnan().logical_not_().sum(1) >= MIN_STOCKS).all(0)
-        rows = usable.nonzero().squeeze(1)
-        self.rows = rows.cpu().numpy()
-        if len(rows) < MIN_DAYS:
-            raise StiefelError(_too_little(data, settings, len(rows)))
+        def ahead(horizon: int) -> Tensor:
+            return forward_sum(returns, horizon, settings.delay + 1).masked_fill(unready, torch.nan)
+
+        known = ahead(max(settings.horizons)).isnan().logical_not_().sum(0)
+        self.rows = np.flatnonzero(known.cpu().numpy() >= MIN_STOCKS)
+        if len(self.rows) < MIN_DAYS:
+            raise StiefelError(_too_little(data, settings, len(self.rows)))
+        rows = _as_slice(self.rows)
 
         betas, groups = exposures(data, settings)
-        betas = None if betas is None else betas[self.stocks][:, self.rows + 1].to(targets)
+        betas = None if betas is None else betas[self.stocks, 1:][:, rows].to(returns)
         groups = None if groups is None else groups[self.stocks]
         centred = settings.market_removal != "none" or groups is not None
-        targets = targets[..., rows]
-        mask = ~targets.isnan()
-        for target in targets:
-            target.copy_(_shaped(target, betas, groups, centred, settings))
-        if not targets.any():
+        shape = Shaper(ahead(1)[:, rows], (betas, groups) if centred else None, settings.forecast)
+        inputs, targets, masks = self._inputs(data, device), [], []
+        self.slower_weights: list[float] = []
+        for horizon in settings.horizons:
+            own = ahead(horizon)[:, rows]
+            mask = ~own.isnan()
+            slower = shape(ahead(SLOWER * horizon)[:, rows].masked_fill(~mask, torch.nan))
+            target, slower, mask = (each.T.contiguous()[:, None] for each in (shape(own), slower, mask))
+            self.slower_weights.append(weight := slower_weight(Examples(inputs, target, mask, 0, centred), slower))
+            targets.append(target + weight * slower)
+            masks.append(mask)
+        longest = max(settings.horizons) * (SLOWER if any(self.slower_weights) else 1)
+        self.examples = Examples(inputs, torch.cat(targets, 1), torch.cat(masks, 1), longest - 1, centred)
+        if not self.examples.targets.any():
             raise StiefelError("nothing to learn from: no day has a return that moves, once `market` is applied")
 
-        inputs = torch.empty(len(rows), len(self.selection.names), len(columns), dtype=torch.float16, device=device)
+    def _returns(self, data: Panel, settings: ModelSettings, device: torch.device) -> tuple[Tensor, Tensor]:
+        """(dates, stocks): the returns, with NaN for those that would mislead, and who has too little history."""
+        market = self.selection.market(data, device)
+        returns = market.returns.expm1().masked_fill_(market.traded == 0, torch.nan)
+        if (doubted := data.doubted(_MISLEADING)) is not None:
+            returns.masked_fill_(torch.from_numpy(doubted).to(device), torch.nan)
+        return returns.to(getattr(torch, settings.dtype)), ~self.selection.ready(data, settings.min_history, device)
+
+    def _inputs(self, data: Panel, device: torch.device) -> Tensor:
+        size = len(self.rows), self.selection.size, len(self.stocks)
+        inputs = torch.empty(size, dtype=torch.float16, device=device)
         for block, values in self.selection.blocks(data, self.stocks, device):
-            inputs[..., block] = values[:, _as_slice(self.rows, rows)].transpose(0, 1)
-        targets, mask = (each.permute(2, 0, 1).contiguous() for each in (targets, mask))
-        self.examples = Examples(inputs, targets, mask, max(self.horizons) + settings.delay - 1, centred)
+            inputs[..., block] = values[:, _as_slice(self.rows)].transpose(0, 1)
+        return inputs
 
 
 def examples_of(data: Panel, settings: ModelSettings) -> BarExamples:
@@ -92,35 +100,9 @@ def exposures(data: Panel, settings: ModelSettings) -> tuple[Tensor | None, Tens
     return past_betas(returns_tensor(data), settings.depth) if wants_betas else None, group_codes(data, settings)
 
 
-def _shaped(
-    returns: Tensor, betas: Tensor | None, groups: Tensor | None, centred: bool, settings: ModelSettings
-) -> Tensor:
-    """Targets (stocks, periods) with a mean square of one in each period, and zero where `returns` are missing.
-
-    Half is the return and half a smooth rank of it, which serves both IC and rank IC. What stocks share is then cut
-    to the size of the noise: it takes few independent values, so a fit would mostly learn its luck.
-    """
-
-    def neutral(values: Tensor) -> Tensor:
-        values = values.masked_fill(missing, torch.nan)
-        return (neutralise(values, betas, groups) if centred else values).nan_to_num_()
-
-    missing = returns.isnan()
-    count = len(returns) - missing.sum(0)
-    values = unit(neutral(returns), 0)
-    ranks = (values * (count / (_RANK_SCALE * values.abs().sum(0)))).tanh_().nan_to_num_()
-    values += unit(ranks, 0)
-    share = settings.forecast.whitening
-    share = values.shape[1] / sum(values.shape) if isinstance(share, str) else share
-    for block in values.tensor_split(max(1, round(values.shape[1] / _WHITENING_PERIODS)), 1):
-        components = shared_components(block, settings.forecast.noise_edge)
-        components.remove(block, share * components.strength)
-    return unit(neutral(values), 0) * count.sqrt()
-
-
-def _as_slice(positions: np.ndarray, on_device: Tensor) -> slice | Tensor:
+def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
     """Consecutive positions as a slice, which spares a copy."""
-    return slice(positions[0], positions[-1] + 1) if positions[-1] - positions[0] < len(positions) else on_device
+    return slice(positions[0], positions[-1] + 1) if positions[-1] - positions[0] < len(positions) else positions
 
 
 def _too_little(data: Panel, settings: ModelSettings, found: int) -> str:

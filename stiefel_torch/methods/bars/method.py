@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Self
 
 import numpy as np
@@ -11,15 +12,12 @@ from torch import Tensor
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.heads import FactorNetwork
 from stiefel_torch.engine.manifold import orthonormality_error
-from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.scoring import ChannelMethod
 from stiefel_torch.methods.base import Checkpoint, Watcher
 from stiefel_torch.methods.network import Stage, fit_network
 from stiefel_torch.methods.network_examples import Examples
-
-_SAMPLE_PERIODS = 32  # for the lag shapes, which are only drawn
 
 
 class ChannelModel(ChannelMethod):
@@ -38,7 +36,7 @@ class ChannelModel(ChannelMethod):
 
     network: FactorNetwork
     held_out: Tensor
-    _effects: np.ndarray  # for each input: the first horizon's mean gradient, times the input's standard deviation
+    _effects: np.ndarray  # the first horizon's mean gradient in each input
     _spreads: np.ndarray
 
     def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
@@ -52,7 +50,7 @@ class ChannelModel(ChannelMethod):
                 watch(Checkpoint(stage.step, model, _curves(stage.network, stage.loss)))
 
         fit = fit_network(source.examples, self.settings, self.own, show)
-        self.network, self.training = fit.network.float(), fit.training
+        self.network, self.training = fit.network.float(), fit.training | {"slower_weights": source.slower_weights}
         self.held_out = fit.held_out
         self._effects, self._spreads = _effects(self.network, source.examples)
         if watch is not None:
@@ -63,21 +61,13 @@ class ChannelModel(ChannelMethod):
         return self.network.predict(inputs)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The network's tensors, with the members first, and the inputs' names as the bytes of a JSON text."""
-        text = json.dumps({"fields": self.selection.fields, "names": self.selection.names})
-        tensors = {name: np.ascontiguousarray(values.numpy()) for name, values in self.network.state_dict().items()}
-        return (
-            tensors
-            | {"inputs": np.frombuffer(text.encode(), np.uint8), "effects": self._effects}
-            | {"spreads": self._spreads}
-        )
+        """The network's tensors, with the members first. `inputs` is the selection, as the bytes of a JSON text."""
+        arrays = {name: np.ascontiguousarray(values.numpy()) for name, values in self.network.state_dict().items()}
+        inputs = np.frombuffer(json.dumps(asdict(self.selection)).encode(), np.uint8)
+        return arrays | {"inputs": inputs, "effects": self._effects, "spreads": self._spreads}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
-        inputs = json.loads(arrays["inputs"].tobytes())
-        self.selection = Selection.of((), inputs["fields"] or None, self.settings.depth)
-        if self.selection.names != inputs["names"]:
-            differing = sorted(set(self.selection.names) ^ set(inputs["names"])) or ["their order"]
-            raise StiefelError(f"the model was trained on other channels than these ({differing[0]}): train it again")
+        self.selection = Selection(**json.loads(arrays["inputs"].tobytes()))
         self.network = FactorNetwork({name: torch.tensor(values) for name, values in arrays.items()})
         self._effects, self._spreads = arrays["effects"], arrays["spreads"]
         return self
@@ -110,7 +100,7 @@ def _curves(network: FactorNetwork, loss: float) -> dict[str, float]:
 @torch.enable_grad()
 def _effects(network: FactorNetwork, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """On a sample of the examples: the first horizon's mean gradient in each input, and the inputs' spreads."""
-    inputs, _, mask = examples.take(torch.linspace(0, len(examples.inputs) - 1, _SAMPLE_PERIODS).long())
+    inputs, _, mask = examples.sample()
     rows = inputs.mT[mask[:, 0]].T.float().cpu()
     shift = rows.new_zeros(len(rows), 1, requires_grad=True)
     (gradient,) = torch.autograd.grad(network((rows + shift)[None, None])[:, :, 0].mean(), shift)
