@@ -2,7 +2,7 @@
 
     python qlib_top.py QLIB_FOLDER SCORES.parquet OUT_FOLDER TOP REPLACE COST
 
-Price limits, lots, a least fee and spare cash are switched off, since the backtester here has none.
+Price limits, lots, a least fee and spare cash are switched off, as they are in the book that it is set beside.
 """
 
 import os

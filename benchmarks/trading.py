@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -141,6 +142,7 @@ def beside_qlib(scores: pd.DataFrame, panel: Panel, folder: str, python: str) ->
 def qlib(folder: str, qlib_folder: str, python: str) -> None:
     """On all members, and on those that stay in the index and trade every day, where only the weighting can differ."""
     panel, first = read_panel(Path(folder))
+    panel = replace(panel, fields={})  # with no high and low, neither program knows of price limits
     scores = peer_scores(Path(folder), "qlib", panel).iloc[first:-1].dropna(axis=1, how="all")
     scores = scores.rank(axis=1, method="first")  # trees give ties, which each program would break in its own way
     trades_daily = (panel.returns.notna() & (panel.doubts == 0) & panel.members).iloc[first:].all()
