@@ -10,7 +10,7 @@ SPIKE_ROWS = 21  # a month of days: how long a wrong price may last, and still b
 class Doubt(IntEnum):
     """Why a return is doubtful. Zero, in an array of these, is a sound return."""
 
-    STALE = 1  # at or after a price that may only repeat the one before
+    STALE = 1  # at or after a price that may only repeat the one before, or after one that was interpolated
     GAP = 2  # it spans periods without trade
     SPIKE = 3  # a large move that a later one undoes: the one mark that is made with hindsight
     REBOUND = 4  # the move that undoes a spike

@@ -15,7 +15,8 @@ from stiefel_torch.data.market.values import frame_is_in_percent, missing_codes
 from stiefel_torch.data.panel import Panel, describe
 from stiefel_torch.errors import StiefelError
 
-_TELLING_ROWS = 40  # so many returns of one stock are never all gains, unless it is cash
+_TELLING_ROWS = 20  # so many returns of one stock are never all gains, unless it is cash; a new listing's few may be
+_CASH_GAIN = 0.1  # more than cash gains in a period
 
 
 def as_panel(data: Any, *, marks: bool = True) -> Panel:
@@ -95,12 +96,13 @@ def _fractions(values: np.ndarray, index: pd.Index, stocks: pd.Index, periods_pe
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     if (lowest < -99).any():
         values = np.where(missing_codes(values), np.nan, values)
-    if frame_is_in_percent(values, periods_per_year):
+    # Cash is as steady as a price, so where there are stocks that lose, those decide.
+    loses = lowest < 0
+    if frame_is_in_percent(values if loses.all() or not loses.any() else values[:, loses], periods_per_year):
         values = values / 100
     for stock in np.flatnonzero((lowest >= 0) & (highest < np.inf)):
         gains = values[values[:, stock] > 0, stock]
-        # Cash never loses either, but it gains less than a tenth in a period.
-        if len(gains) >= 3 and np.median(gains) > (0.1 if len(gains) >= _TELLING_ROWS else 0.9):
+        if len(gains) >= _TELLING_ROWS and np.median(gains) > _CASH_GAIN:
             raise StiefelError(
                 f"the values of {stocks[stock]} are large and never negative, so they look like prices or labels; "
                 "pass returns alone, as read_returns gives them"

@@ -10,7 +10,7 @@ import pandas as pd
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.formats import load_table, naming, unreadable_as
 from stiefel_torch.data.files.rows import select_rows
-from stiefel_torch.data.files.typed import frame_table
+from stiefel_torch.data.files.typed import frame_table, is_partitioned
 from stiefel_torch.data.layouts.adjustment import adjust
 from stiefel_torch.data.layouts.arrange import arrange
 from stiefel_torch.data.layouts.folder import read_folder, ticker_of
@@ -80,7 +80,7 @@ def _read_quotes(path: Path, reading: Reading, settings: DataSettings) -> Quotes
     with naming(path):
         if is_qlib_folder(path):
             return read_qlib(path, reading, settings)
-        if not path.is_dir():
+        if not path.is_dir() or is_partitioned(path):
             return arrange(select_rows(load_table(path, settings), settings), ticker_of(path), reading, settings)
     return read_folder(path, reading, settings)
 

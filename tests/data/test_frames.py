@@ -22,7 +22,7 @@ LONG = RETURNS.stack().rename("ret")
         DATES.to_period("D"),
         pd.Index(DATES.date),
         DATES.strftime("%Y%m%d").astype(int),
-        *(DATES.strftime(form) for form in ["%Y%m%d", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%d"]),
+        *(DATES.strftime(form) for form in ["%Y%m%d", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%d", "%d%m%Y"]),
         pd.RangeIndex(300, name="day"),
         pd.RangeIndex(300).astype(str),
     ],
@@ -81,13 +81,26 @@ def test_what_is_not_returns_is_refused(data, message, marks):
     "frame",
     [
         RETURNS.assign(cash=1e-4 + PRICES.iloc[:, 0] / 1e7),
+        RETURNS.iloc[:, :2].assign(bills=1e-4, notes=2e-4, deposits=5e-5),
+        RETURNS.assign(listing=[np.nan] * 297 + [1.1, 0.95, 1.3]),
+        RETURNS * 0.1 / RETURNS.std(),
         RETURNS[:2].abs(),
         RETURNS[:20] * 8,
         (RETURNS * 8).reset_index(drop=True),
         RETURNS * 0,
         RETURNS.reindex(pd.date_range(DATES[0], DATES[-1])),
     ],
-    ids=["cash", "a rally", "a crash", "months without dates", "zeros", "empty rows"],
+    ids=[
+        "cash",
+        "mostly cash",
+        "a new listing",
+        "wild",
+        "a rally",
+        "a crash",
+        "months without dates",
+        "zeros",
+        "empty rows",
+    ],
 )
 def test_unusual_returns_pass_as_they_are(frame):
     pd.testing.assert_frame_equal(as_panel(frame).returns, frame)

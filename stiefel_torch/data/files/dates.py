@@ -14,15 +14,18 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _TIME = r"(?:[T ,]+\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = r"\d{4}[-/.年]\d{1,2}[-/.月]\d{1,2}日?"
+_YEAR_FIRST = r"\d{4}[-/.年] ?\d{1,2}[-/.月] ?\d{1,2}[日.]?"
 _YEAR_LAST = r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d\d)"
 _NAMED = rf"{_WEEKDAY}(?:{_DAY}[-/. ]*{_MONTH}[-/, ]*|{_MONTH}[-/ ]+{_DAY}[-/, ]+)(?:\d{{4}}|\d\d)"
-_PERIOD = rf"\d{{4}}(?:[-/]\d\d|m\d\d?|[- ]?q[1-4])|\d\d?/\d{{4}}|{_MONTH}[-/ ]+(?:\d{{4}}|\d\d)"
+_PERIOD = rf"\d{{4}}(?:[-/]\d\d|m\d\d?|-?w\d\d|[- ]?q[1-4])|\d\d?/\d{{4}}|{_MONTH}[-/ ]+(?:\d{{4}}|\d\d)"
 DATE_PATTERN = rf"^\s*(?:(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|\d{{8}}[T ]+\d\d:?\d\d\S*){_TIME}|{_PERIOD})\s*$"
 LABEL_PATTERN = r"^\s*(?:day[ _]?)?(-?\d{1,19})(?:\.0*)?\s*$"
 _ZONE = r"(?i)(\d:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?) ?(?:(?![ap]m)[a-z]{1,4})?(?:([+-])(\d\d):?(\d\d)?)?$"
 _ORDERS = ("day_first", "month_first", "year_first")
+_LONGEST_LEAP = 40  # between day labels: 240131 to 240201 is 70, and week 202452 to 202501 is 49
 _UNIX_SECONDS = (10**8, 5 * 10**9)  # 1973 to 2128
+_SERIAL_ORIGINS = ("1899-12-30", "1960-01-01", "1970-01-01")  # day zero in spreadsheets, in Stata and SAS, and in R
+_ISO_WEEK = r"^(\d{4})-?[Ww](\d\d)$"
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -75,7 +78,7 @@ def _numbered_dates(numbers: pd.Series, labels: pd.Series, name: str, style: str
     low, high = numbers.min(), numbers.max()
     if style == "serial" or (style != "labels" and low >= 10_000 and high < 80_000 and _is_serial(numbers, name)):
         days = pd.to_timedelta(numbers.where(numbers.between(0, 100_000)), unit="D").dt.round("s")
-        return _checked(pd.Timestamp("1899-12-30") + days, labels)
+        return _checked(_serial_origin(days) + days, labels)
     if not (usable := whole & (numbers.abs() < 2**63)).all():
         raise _not_a_date(labels[~usable].iloc[0])
     numbers = numbers.astype(np.int64)
@@ -84,9 +87,9 @@ def _numbered_dates(numbers: pd.Series, labels: pd.Series, name: str, style: str
     digits = numbers.astype(str)
     are_years = name == "year" or (name in ("", "date") and low >= 1850 and high <= _latest_year())
     if name == "dtyymmdd":
-        return _written_dates(
-            digits.str.zfill(6).str.replace(r"(..)(..)", r"\1/\2/", n=1, regex=True), labels, "year_first"
-        )
+        return _cut_dates(digits.str.zfill(6), labels, "year_first")
+    if "week" in name and digits.str.fullmatch(r"(19|20)\d\d[0-5]\d").all():
+        return _written_dates(digits.str[:4] + "-W" + digits.str[4:], labels, style)
     pattern = "%Y" if are_years else _COMPACT.get(len(digits.iloc[0]))
     if pattern:
         dates = pd.to_datetime(digits.where(digits.str.len() == len(digits.iloc[0])), format=pattern, errors="coerce")
@@ -94,7 +97,28 @@ def _numbered_dates(numbers: pd.Series, labels: pd.Series, name: str, style: str
             return _checked(dates, labels)
     if high >= _UNIX_SECONDS[0] and high < _UNIX_SECONDS[1] * 10**9:
         return _unix_times(numbers.to_numpy())
+    # Day labels count up by one, or nearly. Numbers such as 31012024 and 240131 leap, and may not sort as dates do.
+    if low >= 10_000 and 100_000 <= high < 10**8 and np.diff(np.sort(numbers)).max(initial=0) > _LONGEST_LEAP:
+        try:
+            return _cut_dates(digits.str.zfill(8 if high >= 10**6 else 6), labels, style)
+        except StiefelError as error:
+            raise StiefelError(f"{error}; if the numbers only count days, set data.date_format=labels") from None
     return pd.Index(numbers.to_numpy())
+
+
+def _cut_dates(digits: pd.Series, labels: pd.Series, style: str) -> pd.Index:
+    """Dates written without separators, and with two digits in each of their first two parts."""
+    return _written_dates(digits.str.replace(r"(..)(..)", r"\1/\2/", n=1, regex=True), labels, style)
+
+
+def _serial_origin(days: pd.Series) -> pd.Timestamp:
+    """The first day zero that puts every row on a past weekday; if none does, a spreadsheet's."""
+    origins = list(map(pd.Timestamp, _SERIAL_ORIGINS))
+    for origin in origins:
+        dates = (origin + days).dt
+        if dates.day_of_week.max() < 5 and dates.year.max() <= _latest_year():
+            return origin
+    return origins[0]
 
 
 def _unix_times(counts: np.ndarray) -> pd.Index:
@@ -114,8 +138,11 @@ def _is_serial(numbers: pd.Series, name: str) -> bool:
 
 
 def _written_dates(cells: pd.Series, labels: pd.Series, style: str) -> pd.Index:
-    if cells.str.contains("年", na=False).any():
-        cells = cells.str.replace("[年月]", "-", regex=True).str.replace("日", "")
+    if cells.str.contains(r"年|\. ", na=False).any():
+        cells = cells.str.replace(r"^(\d{4})[年.] ?(\d+)[月.] ?(\d+)[日.]?", r"\1-\2-\3", regex=True)
+    if cells.str.match(_ISO_WEEK, na=False).all():
+        fridays = cells.str.replace(_ISO_WEEK, r"\1-\2-5", regex=True)
+        return _checked(pd.to_datetime(fridays, format="%G-%V-%u", errors="coerce"), labels)
     local = _without_zone(cells)
     year_last = local.str.match(_YEAR_LAST, na=False)
     if year_last.any():

@@ -22,7 +22,7 @@ from stiefel_torch.data.files.limits import check_bytes
 from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
 from stiefel_torch.data.files.rows import select_rows
 from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
-from stiefel_torch.data.files.typed import read_parquet
+from stiefel_torch.data.files.typed import is_partitioned, read_parquet, read_partitions
 from stiefel_torch.data.files.workbooks import read_sheets
 from stiefel_torch.errors import StiefelError
 
@@ -71,6 +71,9 @@ def load_table(path: Path, settings: DataSettings) -> Table:
 
 def load_cells(path: Path, settings: DataSettings) -> list[Grid | Table]:
     """All that the file holds: a grid for each text or sheet, and a table for Parquet, which needs no search."""
+    if is_partitioned(path):
+        with unreadable_as("Parquet"):
+            return [read_partitions(path, settings)]
     if not path.is_file():
         raise StiefelError(
             "a file is needed here, not a folder or device" if path.exists() else "there is no such file"

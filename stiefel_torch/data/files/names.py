@@ -28,13 +28,14 @@ DATE = _words("""
 """)
 STOCK = _words("""
     permno ticker symbol stocksid stockid stock tic ric asset assetid instrument security securityid tscode stockcode
-    sinfowindcode stkcd tckrsymb sccode secid 股票代码 证券代码 代码 證券代號 コード 종목코드 티커
+    sinfowindcode orderbookid securitiescode stkcd tckrsymb sccode secid
+    股票代码 证券代码 代码 證券代號 コード 종목코드 티커
     code isin sedol cusip gvkey tickers symbols stocks sid id name company
 """)
 ADJUSTED = _words("""
     adjclose adjustedclose closeadj closeadjusted adjcloseprice adjustedcloseprice adjustedclosingprice adjprice
     adjustedprice adjusted adjprc adjustmentclose sdqadjclose closehfq closeqfq totreturnindexgrossdvds totalreturnindex
-    调整后收盘价 調整後終値
+    totreturnind adjprcwd 调整后收盘价 調整後終値
 """)
 LOG_RETURN = _words("logreturn logreturns logret")
 ADJUSTED_RETURN = _words("totalreturn ret retx dlyret mthret dretwd")
@@ -44,8 +45,8 @@ RETURN = _words("""
 """)
 CLOSE = _words("""
     close closeprice closingprice closing closelast pxlast priceclose prccd prccm dlyprc mthprc prc dlyclose clsprc
-    clspric sdqclose settle schlusskurs schluss clôture cierre fechamento chiusura slotkoers zamknięcie kapanis закрытие
-    收盘 收盘价 收盤價 終値 종가 price prices lastprice last dernier último zuletzt kurs цена nav
+    clspric trdprc1 sdqclose settle schlusskurs schluss clôture cierre fechamento chiusura slotkoers zamknięcie
+    kapanis закрытие 收盘 收盘价 收盤價 終値 종가 price prices lastprice last dernier último zuletzt kurs цена nav
 """)
 OPEN = _words("""
     open openprice openingprice pxopen priceopen prcod openprc dlyopen opnprc opnpric sdqopen eröffnung eröffnungskurs
@@ -61,7 +62,7 @@ LOW = _words("""
 """)
 VOLUME = _words("""
     volume vol totalvolume pxvolume cshtrd dlyvol tottrdqty ttltrdqnty ttltradgvol totaltradedquantity noofshrs
-    dnshrtrd sdqvolume volumen stücke wolumen hacim объём 成交量 成交股數 出来高 거래량
+    dnshrtrd sdqvolume numberofshares turnoverbyvolume volumen stücke wolumen hacim объём 成交量 成交股數 出来高 거래량
 """)
 BARS = {"open": OPEN, "high": HIGH, "low": LOW, "close": CLOSE, "volume": VOLUME}
 ADJUSTED_BARS = {
@@ -71,10 +72,11 @@ ADJUSTED_BARS = {
 
 # Adjustment factors, each with the power by which it usually multiplies a price: 0 where prices come adjusted.
 FACTORS = {
-    **dict.fromkeys(_words("adjfactor sdqadjfactor 复权因子 splitfactor splitratio splitcoefficient"), 1),
+    **dict.fromkeys(_words("adjfactor sdqadjfactor 复权因子 splitfactor splitratio splitcoefficient facpr"), 1),
     **dict.fromkeys(_words("adjustmentfactor cfacpr dlycumfacpr mthcumfacpr ajexdi ajexm"), -1),
     **dict.fromkeys(_words("stocksplits splits split factor"), 0),
 }
+FACTOR_PATTERN = re.compile(r"(adj|split).*(fac|coef|ratio|mult)")  # any other, which counts as `factor` does
 DIVIDEND_FACTORS = {"trfd": 1}
 # Columns that state the day's move: the previous close as the exchange adjusts it, or the change from that close.
 MOVE = _words("""
@@ -88,7 +90,8 @@ FIELD = frozenset(VALUE + MOVE).union(
     *BARS.values(),
     *ADJUSTED_BARS.values(),
     FACTORS,
-    _words("bid ask averageprice turnover amount trades dividends dividend capitalgains openint vwap value 成交额"),
+    _words("bid ask averageprice turnover amount trades dividends dividend capitalgains openint vwap value 成交额")
+    + _words("marketvalue marketcap"),
 )
 KNOWN = FIELD | {*DATE, *STOCK}
 

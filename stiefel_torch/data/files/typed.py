@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -24,7 +25,26 @@ def read_parquet(stream: IO[bytes], title: str, settings: DataSettings) -> Table
 
     file = parquet.ParquetFile(stream, pre_buffer=False)
     check_table_size(file.metadata.num_rows, file.metadata.num_columns, settings)
-    stored = file.read()
+    return _stored_table(file.read(), title)
+
+
+def is_partitioned(path: Path) -> bool:
+    """Whether this is one Parquet table, stored in folders that are named like `year=2024`."""
+    return path.is_dir() and any(folder.is_dir() for folder in path.glob("*=*"))
+
+
+def read_partitions(folder: Path, settings: DataSettings) -> Table:
+    """A Parquet table that is stored in parts. The folders' names become columns of text, so `0700` keeps its zero."""
+    from pyarrow import dataset
+
+    keys = dataset.dataset(folder, partitioning="hive").partitioning.schema.names
+    as_text = dataset.partitioning(pa.schema(dict.fromkeys(keys, pa.string())), flavor="hive")
+    parts = dataset.dataset(folder, partitioning=as_text)
+    check_table_size(parts.count_rows(), len(parts.schema), settings)
+    return _stored_table(parts.to_table().combine_chunks(), "")
+
+
+def _stored_table(stored: pa.Table, title: str) -> Table:
     about = stored.schema.pandas_metadata or {}
     types = {column["field_name"]: column["numpy_type"] or "" for column in about.get("columns", [])}
     levels = [level["name"] for level in about.get("column_indexes", [])]

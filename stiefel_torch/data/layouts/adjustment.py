@@ -37,12 +37,14 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
             # Only files of a folder that have no adjusted close lack the raw one throughout.
             scale[:, np.isnan(fields[RAW_CLOSE]).all(axis=0)] = 1
         elif RAW_CLOSE in fields:
-            scale = _accumulated(_stated_steps(fields[RAW_CLOSE], values))
+            if (steps := _stated_steps(fields[RAW_CLOSE], values)) is None:
+                _check_timing(fields[RAW_CLOSE], values, reading)
+            scale = _accumulated(steps)
             close = fields[RAW_CLOSE] if scale is None else fields[RAW_CLOSE] * scale
         elif are_prices:
             steps = _factor_steps(values, fields.get(FACTOR), names.FACTORS.get(names.plain(reading.factor), 0))
-            # A column that is called just `factor` may be anything.
-            is_adjusted |= steps is not None and names.plain(reading.factor) != "factor"
+            # A column that is called just `factor`, or by a name that is not known, may be anything.
+            is_adjusted |= steps is not None and names.plain(reading.factor) in names.FACTORS.keys() - {"factor"}
             dividends = _factor_steps(values, fields.get(DIVIDEND_FACTOR), 1)
             if steps is None and MOVE in fields:
                 steps = _stated_steps(values, fields[MOVE])
@@ -80,6 +82,16 @@ def _check_inputs(fields: dict[str, np.ndarray], reading: Reading) -> None:
             raise StiefelError(f"the input {name!r} is not in the data: {found}; add it, or change inputs")
 
 
+def _check_timing(close: np.ndarray, returns: np.ndarray, reading: Reading) -> None:
+    """Refuse a column of returns that are those of the next row's close, or of the last row's."""
+    for shift, which in ((1, "next"), (-1, "previous")):
+        if _stated_steps(close, np.roll(returns, shift, axis=0)) is not None:
+            raise StiefelError(
+                f"{reading.columns[0]!r} holds the {which} row's return, by the closes beside it; "
+                "name the closes with data.column"
+            )
+
+
 def _before(values: np.ndarray) -> np.ndarray:
     """Each stock's last value before each row."""
     return pd.DataFrame(values, copy=False).ffill().shift().to_numpy()
@@ -88,8 +100,8 @@ def _before(values: np.ndarray) -> np.ndarray:
 def _factor_steps(close: np.ndarray, factor: np.ndarray | None, usual_power: int) -> np.ndarray | None:
     """The steps of a column of adjustment factors; None if there is none, or it changes too often to be one.
 
-    Vendors multiply by a factor or divide by it, and some list it beside prices that are adjusted already.
-    Where the steps are large enough to tell, the power that leaves the smallest moves is taken.
+    Vendors multiply by a factor or divide by it, and some list it beside prices that are adjusted already, or on the
+    eve of the split. Where the steps are large enough to tell, the reading that leaves the smallest moves is taken.
     """
     if factor is None or not (factor >= 0).any():
         return None
@@ -104,10 +116,17 @@ def _factor_steps(close: np.ndarray, factor: np.ndarray | None, usual_power: int
     stepped = (np.abs(steps - 1) > _ROUNDING) & np.isfinite(moves)
     if np.count_nonzero(stepped) > _MOST_STEPS * np.count_nonzero(np.isfinite(moves)):
         return None
-    sizes, power = np.log(steps[stepped]), usual_power
-    if stepped.any() and np.linalg.norm(sizes) > _DECISIVE_MOVES * np.nanmedian(np.abs(moves)):
-        power = min((0, 1, -1), key=lambda power: np.abs(moves[stepped] + power * sizes).sum())
-    return steps**power
+    sizes = np.log(steps[stepped])
+    if not stepped.any() or np.linalg.norm(sizes) <= _DECISIVE_MOVES * np.nanmedian(np.abs(moves)):
+        return steps**usual_power
+
+    def change_in_moves(reading: tuple[int, int]) -> float:
+        power, rows_later = reading
+        met = np.roll(moves, -rows_later, axis=0)[stepped]
+        return np.nansum(np.abs(met + power * sizes) - np.abs(met))
+
+    power, rows_later = min([(0, 0), (1, 0), (-1, 0), (1, 1), (-1, 1)], key=change_in_moves)
+    return np.vstack([np.ones_like(steps[:rows_later]), steps[: len(steps) - rows_later]]) ** power
 
 
 def _stated_steps(close: np.ndarray, stated: np.ndarray) -> np.ndarray | None:

@@ -98,7 +98,7 @@ def stock_column(table: Table, date: int, settings: DataSettings) -> int | None:
     named = [at for at in named if not is_long or _distinct(table, at) < len(dates)] or named
     if named:
         return _best(table, named, names.STOCK)
-    if is_long and len(words) == 1:
+    if is_long and len(words) == 1 and _distinct(table, words[0]) < len(dates):
         return words[0]
     if is_long:
         raise StiefelError(f"which of {names.listing(table.names)} holds the tickers? Set data.stock_column")

@@ -21,6 +21,7 @@ RAW_CLOSE = "<raw close>"
 FACTOR = "<factor>"
 DIVIDEND_FACTOR = "<dividend factor>"
 MOVE = "<move>"
+_RATIO = r"^\s*([\d.]+) ?(?:[:/]|-?for-?) ?([\d.]+)\s*$"  # a split, as in 3:2
 _EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE)  # returns come from these, so they stay float64
 
 # CRSP's data guide: a minus marks the midpoint of bid and ask, and a letter or a code says why a return is missing.
@@ -51,7 +52,8 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
     elif kind in names.CLOSE or not (has_close or kind in names.FIELD):
         wanted |= prices
         if settings.adjust:
-            wanted |= {FACTOR: tuple(names.FACTORS), DIVIDEND_FACTOR: tuple(names.DIVIDEND_FACTORS), MOVE: names.MOVE}
+            factors = (*names.FACTORS, *filter(names.FACTOR_PATTERN.search, map(names.plain, others)))
+            wanted |= {FACTOR: factors, DIVIDEND_FACTOR: tuple(names.DIVIDEND_FACTORS), MOVE: names.MOVE}
     # Otherwise returns come from a price such as the open. That day's close is known only later, so it is not read.
 
     roles = {VALUE: value}
@@ -106,7 +108,13 @@ def _numbers(table: Table, position: int, role: str, name: str, parser: NumberPa
     column = table.columns[position]
     if name in _CRSP_PRICES + _CRSP_RETURNS and not is_numeric(column):
         column = pc.if_else(matches(column, _CRSP_LETTER), None, as_text(column))
+    if role == FACTOR and not is_numeric(column) and matches(column, _RATIO).any():
+        new, old = (pc.replace_substring_regex(as_text(column), _RATIO, part) for part in (r"\1", r"\2"))
+        divisor = np.where(matches(column, _RATIO), parser.parse(old, table.place(position)), 1)
+        return parser.parse(new, table.place(position)) / divisor
     numbers = parser.parse(column, table.place(position), multiples=role == "volume")
+    if name == "facpr":  # CRSP's count of the new shares for each old one
+        return 1 + numbers
     if name in _CRSP_RETURNS:
         return np.where(np.isin(numbers, _CRSP_CODES), np.nan, numbers)
     return np.abs(numbers) if name in _CRSP_PRICES else numbers

@@ -33,7 +33,10 @@ def check_are_stocks(quotes: Quotes) -> None:
     with np.errstate(all="ignore"):
         moves = np.median(np.nan_to_num(np.abs(np.diff(np.log(values), axis=0)), nan=np.inf), axis=0)
         is_price = (moves < _LARGEST_PRICE_MOVE) & (values > 0).all(axis=0)
-        if is_price.any() and (_has_range(values[:, is_price]) or _has_other_kinds(values, moves, is_price)):
+        prices = values[:, is_price]
+        if prices.shape[1] == 2 and not are_tickers and len(prices) >= _FEWEST_ROWS_FOR_TICKERS:
+            prices = np.c_[prices, prices.min(axis=1), prices.max(axis=1)]  # a bid and an ask, or an open and a close
+        if is_price.any() and (_has_range(prices) or _has_other_kinds(values, moves, is_price)):
             raise StiefelError(
                 f"the columns {names.listing(list(quotes.stocks))} look like one stock's fields; name its close with "
                 "data.column, or set data.layout=dates_down if each is a stock"

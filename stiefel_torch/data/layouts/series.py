@@ -12,6 +12,15 @@ from stiefel_torch.data.files.table import Table
 from stiefel_torch.data.layouts.columns import other_columns
 
 _JOINT = re.compile(r"[\s_.,:/|-]+")
+_DATASTREAM = {
+    "P": "close",
+    "RI": "total_return_index",
+    "PO": "open",
+    "PH": "high",
+    "PL": "low",
+    "VO": "volume",
+    "MV": "market_value",
+}
 _QUOTES = "()[]'\" "
 
 
@@ -50,7 +59,7 @@ def _from_rows(
 
 
 def _from_names(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
-    labels = {position: table.names[position].strip(_QUOTES) for position in positions}
+    labels = {position: _spelt_out(table.names[position]).strip(_QUOTES) for position in positions}
     pairs = {position: pair for position, label in labels.items() if (pair := _split(label, settings))}
     stocks = {stock for _, stock in pairs.values()}
     for position in labels.keys() - pairs.keys():  # `AAPL` or `AAPL_pe`, beside `AAPL_volume`
@@ -67,6 +76,12 @@ def _from_names(table: Table, positions: list[int], settings: DataSettings) -> d
     if len(fields) == 1:  # the names tell the stocks apart as they are
         return {at: (pairs[at][0], table.names[at]) for at in positions} if len(stocks) > 1 else {}
     return {at: pairs[at] for at in positions} if len(stocks) < len(pairs) else {}
+
+
+def _spelt_out(name: str) -> str:
+    """`VOD(P)` as `VOD close`."""
+    coded = re.fullmatch(r"(.+)\((\w+)\)", name)
+    return f"{coded[1]} {_DATASTREAM[coded[2]]}" if coded and coded[2] in _DATASTREAM else name
 
 
 def _split(name: str, settings: DataSettings) -> tuple[str, str] | None:

@@ -17,6 +17,8 @@ from stiefel_torch.errors import StiefelError
 
 LARGEST_RETURN = 1e6  # far past any price's move, while its fourth power is still within float32
 _ZERO = 5e-7  # a repeated price that was adjusted in float32 moves by a few roundings of 1.2e-7
+_EQUAL_STEPS = 0.02  # how far, as a share of either, two steps of one straight line differ once prices are rounded
+_SAMPLE_STOCKS = 16
 _HOLE_STEPS = 1.75  # under two usual steps, so that one missing month is a hole
 
 
@@ -53,6 +55,7 @@ def mark_doubts(
     if stale.any():
         stale[calendars.closed_rows(stale, quoted)] = False  # after a holiday, no price has anything to catch up
         doubtful[1:] |= stale[:-1] & quoted[1:]
+    _mark_interpolated(doubtful, returns)
     doubts = doubtful.view(np.int8)  # True is 1, which is Doubt.STALE
 
     if not quoted.all() and len((gaps := find_gaps(quoted)).stock):
@@ -92,6 +95,26 @@ def refuse_returns(wrong: np.ndarray, returns: pd.DataFrame, advice: str) -> Non
             f"the return of {returns.columns[stock]} on {date} is {returns.iat[row, stock]:.3g}, "
             f"which no price can make; {advice}"
         )
+
+
+def _mark_interpolated(doubtful: np.ndarray, returns: np.ndarray) -> None:
+    """Mark steps that repeat the one before, from the row on which they have become too many for chance.
+
+    A price that was filled in on a straight line gives the next one away. Traded prices undo a step at least as often
+    as they repeat it, so three times as many repeats, and twenty more, are no chance.
+    """
+
+    def step_ratios(returns: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return returns[1:] * (1 + returns[:-1]) / returns[:-1]
+
+    sample = step_ratios(returns[:, :: max(1, returns.shape[1] // _SAMPLE_STOCKS)])
+    repeats, undone = (np.abs(sample - ratio) < _EQUAL_STEPS for ratio in (1, -1))
+    repeats[1:] &= ~repeats[:-1]  # a line counts once, since cash is one from end to end
+    if np.count_nonzero(repeats) > 20:
+        is_filled = repeats.sum(1).cumsum() > 3 * undone.sum(1).cumsum() + 20
+        if is_filled.any():
+            doubtful[1:] |= is_filled[:, None] & (np.abs(step_ratios(returns) - 1) < _EQUAL_STEPS)
 
 
 def _stale_prices(returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:

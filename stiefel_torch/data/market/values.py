@@ -10,6 +10,7 @@ _MISSING_CODES = np.array([-99.99, -999, -999.99, -9999], np.float32)
 _SAMPLE_CELLS = 100_000
 _FRAME_SAMPLE = 500, 4  # rows and stocks: a frame is checked at every fit, and a small fit takes milliseconds
 _LARGEST_DAILY_MOVE = 0.06  # no market's median move is this large; stocks have about 0.01
+_BENEFIT_OF_DOUBT = 1.5  # lets a frame's median move reach 0.09 a day, as a wild coin's or a made-up market's may
 _TELLING_COUNT = 20  # so many returns share one sign about once in a million times
 _LONGEST_CRASH = 60  # rows: for a few weeks, as in March 2020, a market's moves can pass for percentages
 _NOT_RETURNS = {
@@ -102,6 +103,8 @@ def _frame_kind(values: np.ndarray, periods_per_year: float) -> str:
     is_positive = numbers.min() > 0 and (size > 0.5 or len(values) >= _TELLING_COUNT)
     if is_positive or (has_history and _is_persistent(numbers, stocks)):
         return "gross_returns" if _looks_gross(numbers, stocks) else "prices"
+    # With no loss past -100%, the caller's word counts for more than a size that is only unusual.
+    size = size / _BENEFIT_OF_DOUBT if numbers.min() >= -1 else size
     return _unit(numbers, size, periods_per_year) or ("too large" if len(values) > _LONGEST_CRASH else "too few")
 
 

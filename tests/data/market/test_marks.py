@@ -211,3 +211,14 @@ def test_a_spike_is_known_only_with_its_rebound(market):
     read = build(market)
     assert all_marks(read.cut(range(24), [5, 3])) == {("S3", 20, "SPLIT")}
     assert all_marks(read.cut(range(25), [5, 3])) == all_marks(read) == {("S3", 20, "SPIKE"), ("S3", 25, "REBOUND")}
+
+
+def test_prices_on_a_straight_line_are_marked_once_they_are_too_many_for_chance():
+    generator = np.random.default_rng(0)
+    traded = pd.DataFrame(100 * np.cumprod(1 + generator.normal(0, 0.02, (400, 10)), axis=0), columns=TICKERS)
+    filled = np.zeros(traded.shape, bool)
+    filled[200:-1:7] = True
+    found = marked(build(traded.mask(filled).interpolate()), "STALE")
+    assert {(stock, row + 1) for row in range(249, 399, 7) for stock in TICKERS} <= found
+    assert min(row for _, row in found) > 200
+    assert not marked(build(traded.assign(cash=100 * 1.0001 ** np.arange(400))), "STALE")
