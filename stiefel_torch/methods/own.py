@@ -16,8 +16,8 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import Method, PanelMethod, Watcher
 
-_PROBES = 3  # dates from which the data are altered, in each call of `scores`
-_ROUNDING = 1e-6  # of a date's largest prediction: float32 arithmetic over other rows may differ by about this
+_SUSPECTS = 2  # of the dates from which the data are altered, those whose predictions are likest their targets
+_ROUNDING = 1e-5  # of the predictions' spread: float32 arithmetic over other rows may differ by a tenth of this
 
 
 class LookAheadError(StiefelError):
@@ -46,13 +46,25 @@ class OwnModel(PanelMethod):
         predicted = self._predict(data)
         if np.isnan(predicted).all():
             raise StiefelError(f"{self._name!r} predicted nothing but NaN")
-        # Probes go among the rows that are scored: those after the training data, if there are any.
-        dates = len(predicted)
-        first = data.returns.index.get_loc(self._dates[-1]) + 1
-        first = self.settings.depth if first == dates else first
-        for row in np.unique(np.linspace(first, dates - 1, _PROBES).astype(int)):
+        for row in self._probes(data, predicted):
             self._check(data, predicted, row)
         return np.vstack([predicted, np.full_like(predicted[:1], np.nan)])
+
+    def looks_up(self, data: Panel) -> bool:
+        """Whether its predictions differ by date but not with the data, as a signal that was made elsewhere does."""
+        predicted = self._predict(data)
+        by_date = _changed_rows(predicted, np.roll(predicted, 1, axis=0)).any()
+        return bool(by_date and not _changed_rows(predicted, self._predict(_altered(data, 0))).any())
+
+    def _probes(self, data: Panel, predicted: np.ndarray) -> np.ndarray:
+        """The first and last of the scored rows, and the best predicted: a model may look ahead on some dates alone."""
+        dates = len(predicted)
+        first = data.returns.index.get_loc(self._dates[-1]) + 1
+        first = self.settings.depth if first == dates else first  # other stocks are scored on the training dates
+        targets = data.returns.shift(-self.settings.delay).to_numpy()
+        both = np.nan_to_num(predicted)[first:], np.nan_to_num(targets)[first:]
+        cosines = torch.cosine_similarity(*(torch.tensor(each - each.mean(1, keepdims=True)) for each in both))
+        return np.unique([first, dates - 1, *(first + cosines.abs().numpy().argsort()[-_SUSPECTS:])])
 
     def _check(self, data: Panel, predicted: np.ndarray, row: int) -> None:
         """Alter the data from `row` on. The predictions up to that row, and for it, must stay as they were."""
@@ -100,7 +112,9 @@ class OwnModel(PanelMethod):
 
 
 def _changed_rows(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    tolerance = _ROUNDING * np.abs(np.nan_to_num(before)).max(1, keepdims=True)
+    """Rounding is judged by the spread, since a level that all predictions share could hide any change."""
+    spread = np.nan_to_num(np.abs(before - np.nanmedian(before))).max(1, keepdims=True)
+    tolerance = _ROUNDING * np.maximum(spread, np.median(spread))
     return ((np.abs(before - after) > tolerance) | (np.isnan(before) != np.isnan(after))).any(1)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import neutralise, past_betas
 from stiefel_torch.engine.targets import Task, enough_history, forward_sum, has_gaps
 from stiefel_torch.inputs.returns import LARGEST_RISE, group_codes, returns_tensor
+from stiefel_torch.validation.halts import Halts, find_halts
 from stiefel_torch.validation.metrics import PeriodScores, Target, centred_ranks, finite_mean
 from stiefel_torch.validation.treatments import TREATMENTS, treatments_of
 
@@ -32,7 +33,7 @@ class Scorer:
     - cosine: <p, y> / (|p| |y|), after both are made neutral as `market` and `neutral` say;
     - ic and rank_ic: Pearson's and Spearman's correlations of the same;
     - factor_return: the slope of y on the standardised p (Fama and MacBeth, 1973). Unlike a correlation, it counts a
-      crash in full, so its mean is zero in any fair game.
+      crash in full, even one that halts the stock, so its mean is zero in any fair game.
 
     `horizon` is by default the settings' first, and `treatments` those that differ on `data`. `scored` (periods,
     stocks) says which cells have enough history, where `data` start too late to tell.
@@ -57,14 +58,16 @@ class Scorer:
             return forward_sum(values[:, lags:], horizon, settings.delay)[:, :count]
 
         target = ahead(returns)
-        counted = ~target.isnan()
+        allowed = torch.ones_like(target, dtype=torch.bool)
         if scored is not None:
-            counted &= torch.from_numpy(scored.T.copy())
+            allowed &= torch.from_numpy(scored.T.copy())
         elif has_gaps(past):
-            counted &= enough_history(past, Task(lags, min_history=settings.min_history))
+            allowed &= enough_history(past, Task(lags, min_history=settings.min_history))
         if (eligible := data.eligible) is not None:
-            counted &= torch.from_numpy(eligible[periods.start : periods.stop].T.copy())
+            allowed &= torch.from_numpy(eligible[periods.start : periods.stop].T.copy())
         marked = replace(data, doubts=None if data.doubts is None else data.doubts[rows])
+        counted = allowed & ~target.isnan()
+        self._find_halts = partial(find_halts, returns.numpy().T, marked.doubts, ahead, allowed.numpy().T)
 
         def without(causes: Collection[Doubt]) -> Tensor:
             doubted = marked.doubted(causes)
@@ -96,7 +99,17 @@ class Scorer:
             block.score(predicted[first : first + self._step], metrics, by_stock)
             for first, block in self._blocks.items()
         ]
-        return {key: _joined([part[key] for part in parts]) for key in parts[0]}
+        scores = {key: _joined([part[key] for part in parts]) for key in parts[0]}
+        if "factor_return" in metrics and self._halts is not None:
+            halted = self._halts.factor_return(predicted)
+            scores |= {
+                key: PeriodScores(each.values + halted) for key, each in scores.items() if "factor_return" in key
+            }
+        return scores
+
+    @cached_property
+    def _halts(self) -> Halts | None:
+        return self._find_halts()
 
     def mean_cosine(self, predicted: np.ndarray) -> float:
         """Under the least favourable treatment; NaN if no period can be scored."""

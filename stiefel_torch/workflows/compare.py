@@ -40,7 +40,8 @@ def compare(first: tuple[SavedRun, Result], second: tuple[SavedRun, Result]) -> 
         for name, same in same_splits.items()
         if same and not other_targets and name != IN_SAMPLE and ours.protocols[name].treatments
     }
-    other_splits = [f"the splits of {ours.protocols[name].title}" for name, same in same_splits.items() if not same]
+    unlike = [name for name, same in same_splits.items() if not same and name != IN_SAMPLE]
+    other_splits = [f"the splits of {ours.protocols[name].title}" for name in unlike]
     return Comparison(other_splits + other_targets, settings, leads)
 
 

@@ -1,7 +1,7 @@
 """From a panel and its methods to a Result: fit on all the data, refit inside every split, trade, and judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from stiefel_torch.validation import protocols
 from stiefel_torch.validation.chosen import overlap
 from stiefel_torch.validation.result import NOT_TESTED, Result
 from stiefel_torch.validation.scoring import METRICS
+from stiefel_torch.validation.smoothing import overlapping_returns
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, Protocol
 from stiefel_torch.validation.study import Findings, Maker, run_protocol
 from stiefel_torch.validation.trading import books_of, traded_market
@@ -30,6 +31,7 @@ from stiefel_torch.workflows.watching import Curves, ProgressLine, draw_model
 
 # A `yes` must hold for each. The cosine can reward the market's direction, and both it and the IC play down a crash.
 DECIDING_METRICS = ("cosine", "ic", "factor_return")
+_UNBELIEVABLE_IC = 0.5  # ten times a good signal's
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,20 @@ class Experiment:
         result.tables = {storage.DAILY: _daily(result), storage.DOUBTFUL: panel.doubt_table()}
         if fitted is not None and (shapes := fitted.lag_shapes()):
             result.tables[storage.LAG_SHAPES] = pd.DataFrame(shapes)
-        caveat = config.chosen_on and overlap(config.chosen_on, panel, held_out)
-        return result.with_caveat(caveat) if caveat else result
+        result = self._noting_look_ups(result, found.get(LATER_DATES))
+        chosen = config.chosen_on and overlap(config.chosen_on, panel, held_out)
+        for caveat in filter(None, [chosen, overlapping_returns(panel)]):
+            result = result.with_caveat(caveat)
+        return result
+
+    def _noting_look_ups(self, result: Result, later: Findings | None) -> Result:
+        """Altering the data cannot show that a user's model looks ahead, if it takes its signal from elsewhere."""
+        if later is None or not isinstance(later.model, OwnModel) or not later.model.looks_up(self.panel):
+            return result
+        sentence = f"{self.model!r} does not predict from the data given, so it could not be checked for look-ahead."
+        if (later.evidence.leading(self.model, "ic")[1].mean or 0) > _UNBELIEVABLE_IC:
+            return result.with_caveat(f"{sentence} No forecast is so close to its target.")
+        return replace(result, verdict=[*result.verdict, sentence])
 
     def _details(self, fitted: PanelMethod | None) -> dict:
         channels = fitted is not None and not isinstance(fitted, FilterMethod)

@@ -13,6 +13,7 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import PanelMethod
 
+_RECENT_ROWS = 10  # after these, a stock that was not updated counts as having stopped, and is left out
 _NAMED = 8  # stocks in one note; the rest are counted
 _UNUSUAL = 10  # median absolute deviations from the median score: about seven standard deviations
 
@@ -23,11 +24,12 @@ def check_last_row(panel: Panel, config: TrainConfig) -> None:
         return
     if any(row["moved"] for row in panel.summary.dropped_last_rows):
         raise StiefelError(panel.summary.last_row_warning())
-    before, now = (idle_periods(panel)[-2:] == 0).sum(1)
-    if len(panel.returns) > 1 and before - now > max(before / 2, 3):
+    priced = (idle_periods(panel)[-_RECENT_ROWS:] == 0).sum(1)
+    before, now = priced.max(), priced[-1]
+    if before - now > max(before / 2, 3):
         raise StiefelError(
-            f"only {now:,} stocks have a new price on {panel.summary.last_date}, where {before:,} had one the period "
-            "before; finish updating the data, or set data.holidays=keep to rank them as they are"
+            f"only {now:,} stocks have a new price on {panel.summary.last_date}, where {before:,} had one lately; "
+            "finish updating the data, or set data.holidays=keep to rank them as they are"
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.signal import fftconvolve
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from stiefel_torch import StiefelError, StiefelFactors, load_run, simulate_bars, simulate_market, validate
@@ -69,6 +70,7 @@ def test_a_users_model_is_fitted_afresh_on_each_training_cut_alone():
     [
         lambda returns: returns,
         lambda returns: returns.shift(-3),
+        lambda returns: 1e6 + returns,
         lambda returns: reversal(returns) / returns.std(),
         lambda returns: reversal(returns).rolling(5, center=True).mean(),
         lambda returns: reversal(returns) + 1e-3 * np.sign(returns),
@@ -153,3 +155,37 @@ def test_polars_frames_keep_their_tickers():
     result = validate(pl.from_pandas(RETURNS.reset_index()), baselines=False, **SMALL)
     assert list(result.predictions["stiefel"]) == list(RETURNS)
     pd.testing.assert_frame_equal(result.table, validate(RETURNS, baselines=False, **SMALL).table)
+
+
+@pytest.mark.parametrize("weekday", range(5))
+def test_looking_ahead_on_some_dates_alone_is_refused(weekday):
+    def peek(returns):
+        return returns.where(pd.Series(returns.index.day_of_week == weekday, returns.index), reversal(returns), axis=0)
+
+    with pytest.raises(StiefelError, match="looks ahead"):
+        validate(RETURNS, Rule(peek), baselines=False, validation={"refits": 1}, **SMALL)
+
+
+def test_rounding_is_not_taken_for_looking_ahead():
+    def by_fft(returns):
+        return -fftconvolve(returns.shift(1).fillna(0), np.ones((2, 1)), axes=0)[: len(returns)]
+
+    assert validate(RETURNS, Rule(by_fft), baselines=False, **SMALL).answers["forecasts"] == "yes"
+
+
+@pytest.mark.parametrize(("signal", "answer"), [(reversal(RETURNS), "yes"), (RETURNS, "not shown")])
+def test_a_signal_that_was_made_elsewhere_is_said_to_be_unchecked(signal, answer):
+    result = validate(RETURNS, Rule(lambda data: signal), baselines=False, **SMALL)
+    assert result.answers["forecasts"] == answer
+    assert "could not be checked for look-ahead" in " ".join(result.verdict)
+    assert "look-ahead" not in " ".join(validate(RETURNS, Rule(reversal), baselines=False, **SMALL).verdict)
+
+
+@pytest.mark.parametrize("span", [2, 5])
+def test_overlapping_returns_are_no_forecast_but_a_trend_is(span):
+    overlapping = simulate_market(12, 260, weights=np.array([0.0])).rolling(span).sum()
+    result = validate(overlapping, baselines=False, **SMALL)
+    assert "yes" not in result.answers.values()
+    assert "overlaps the one before" in result.verdict[0]
+    trend = simulate_market(12, 260, weights=np.array([1 - 1 / span]))
+    assert validate(trend, baselines=False, **SMALL).answers["forecasts"] == "yes"

@@ -117,3 +117,20 @@ def test_no_prediction_sees_its_own_day_or_a_later_one(market):
     before, after = (filter_scores(each, weights, market=market)[2] for each in (returns, changed))
     np.testing.assert_array_equal(before[:151], after[:151])
     assert not np.array_equal(before[151], after[151], equal_nan=True)
+
+
+@pytest.mark.parametrize(("horizon", "delay"), [(1, 0), (1, 1), (2, 0)])
+def test_the_factor_return_counts_a_crash_that_halts_the_stock(horizon, delay):
+    returns, doubts = dense.noise(5, 12).numpy(), np.zeros((12, 5), np.int8)
+    returns[0, 4:9], doubts[8, 0] = [0.0, 0.0, np.nan, np.nan, -0.4], Doubt.GAP
+    predicted, own = dense.noise(11, 5, seed=1).numpy(), settings(depth=1, delay=delay, horizons=[horizon])
+    marked, unmarked = (
+        Scorer(replace(dense.panel(returns), doubts=each), range(1, 12), own).score(predicted)
+        for each in (doubts, None)
+    )
+    added = marked["as read", "factor_return"].values - unmarked["as read", "factor_return"].values
+    for row in range(1, 10):
+        others, start = predicted[row - 1, 1:], row + delay
+        z = (predicted[row - 1, 0] - others.mean()) / others.std()
+        market = returns[1:, start : start + horizon].sum(1).mean()
+        assert added[row - 1] == pytest.approx(z * (-0.4 - market) / 4 if start <= 6 < start + horizon else 0)
