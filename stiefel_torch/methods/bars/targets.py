@@ -36,7 +36,7 @@ class Shaper:
         stocks, periods = single.shape
         self._exposures, self._blocks = exposures, max(1, round(periods / _WHITENING_PERIODS))
         # Where stocks outnumber periods, a return that persists is itself a component, and must not be cut.
-        self._share = periods / (periods + stocks) if isinstance(settings.whitening, str) else settings.whitening
+        self._share = min(1.0, periods / stocks) if isinstance(settings.whitening, str) else settings.whitening
         blocks = self._tamed(single).tensor_split(self._blocks, 1)
         self._components = [shared_components(block, settings.noise_edge) for block in blocks]
 
