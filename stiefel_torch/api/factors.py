@@ -19,10 +19,13 @@ from stiefel_torch.methods.base import Customisation, PanelMethod
 from stiefel_torch.methods.goals.fitting import objective_of
 from stiefel_torch.methods.registry import model_for
 from stiefel_torch.validation.scoring import Scorer
+from stiefel_torch.validation.smoothing import overlapping_returns
 from stiefel_torch.workflows.inputs import started
 from stiefel_torch.workflows.predict import horizon_position, scores_at_each_close
 
 _DEFAULT = ModelSettings()
+
+_SUSPECT_SCORE = 0.25  # several times any market's; below it, the look for overlap is not worth its time
 
 
 class StiefelFactors(BaseEstimator):
@@ -157,6 +160,8 @@ class StiefelFactors(BaseEstimator):
                 f"nothing to score: after {periods.start} rows of lags, no day has two stocks with enough history "
                 "(min_history) and a return that moves"
             )
+        if score > _SUSPECT_SCORE and (overlap := overlapping_returns(panel)):
+            raise StiefelError(overlap)
         return score
 
     def settings(self) -> ModelSettings:

@@ -16,6 +16,7 @@ class Doubt(IntEnum):
     REBOUND = 4  # the move that undoes a spike
     SPLIT = 5  # the size of a split, in prices that are not known to be adjusted
     LIMIT = 6  # past data.max_rise or data.max_fall
+    OUTSIDE = 7  # at or after a close that lies outside its own low and high
 
     @property
     def cause(self) -> str:
@@ -30,10 +31,11 @@ _CAUSES = {
     Doubt.REBOUND: "undoes a spike",
     Doubt.SPLIT: "the size of a split",
     Doubt.LIMIT: "past the limits",
+    Doubt.OUTSIDE: "at or after a close outside its bar",
 }
 
 # A wrong price is corrected by a later one, which passes for a forecast. Leaving these out takes that away.
-WRONG_PRICES = (Doubt.STALE, Doubt.GAP, Doubt.SPIKE, Doubt.REBOUND)
+WRONG_PRICES = (Doubt.STALE, Doubt.GAP, Doubt.SPIKE, Doubt.REBOUND, Doubt.OUTSIDE)
 
 
 def count_doubts(doubts: np.ndarray | None) -> dict[str, int]:

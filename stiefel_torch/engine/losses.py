@@ -3,7 +3,9 @@
 Those here also take a batch of predictions (..., periods, stocks), and then return (...).
 """
 
+import inspect
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -54,8 +56,23 @@ def _ranks(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def loss_for(settings: TrainingSettings, own: Loss | None = None) -> Loss:
-    """The user's `own` loss, or else the one that the settings name."""
-    return resolve(LOSSES[settings.loss]) if own is None else own
+    """The user's `own` loss, or else the one that the settings name.
+
+    One that takes no mask, such as `torch.nn.MSELoss()`, is given the scored cells alone.
+    """
+    if own is None:
+        return resolve(LOSSES[settings.loss])
+    return own if _takes_mask(own) else partial(_on_scored_cells, own)
+
+
+def _takes_mask(loss: Callable[..., Tensor]) -> bool:
+    parameters = inspect.signature(loss.forward if isinstance(loss, torch.nn.Module) else loss).parameters
+    needed = [each for each in parameters.values() if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
+    return "mask" in parameters or len(needed) != 2
+
+
+def _on_scored_cells(loss: Callable[..., Tensor], prediction: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+    return loss(prediction[mask], target[mask])
 
 
 def each_loss(loss: Loss, predictions: Tensor, target: Tensor, mask: Tensor) -> Tensor:

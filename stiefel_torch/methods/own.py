@@ -62,9 +62,8 @@ class OwnModel(PanelMethod):
         first = data.returns.index.get_loc(self._dates[-1]) + 1
         first = self.settings.depth if first == dates else first  # other stocks are scored on the training dates
         targets = data.returns.shift(-self.settings.delay).to_numpy()
-        both = np.nan_to_num(predicted)[first:], np.nan_to_num(targets)[first:]
-        cosines = torch.cosine_similarity(*(torch.tensor(each - each.mean(1, keepdims=True)) for each in both))
-        return np.unique([first, dates - 1, *(first + cosines.abs().numpy().argsort()[-_SUSPECTS:])])
+        likeness = torch.cosine_similarity(_centred(predicted[first:]), _centred(targets[first:])).abs()
+        return np.unique([first, dates - 1, *(first + likeness.numpy().argsort()[-_SUSPECTS:])])
 
     def _check(self, data: Panel, predicted: np.ndarray, row: int) -> None:
         """Alter the data from `row` on. The predictions up to that row, and for it, must stay as they were."""
@@ -109,6 +108,11 @@ class OwnModel(PanelMethod):
             return data.returns.copy()
         known = data.doubts if data.doubts_on_the_day is None else data.doubts_on_the_day
         return copy.deepcopy(replace(data, doubts=known, doubts_on_the_day=None))
+
+
+def _centred(values: np.ndarray) -> torch.Tensor:
+    rows = torch.tensor(values)
+    return (rows - rows.nanmean(1, keepdim=True)).nan_to_num()
 
 
 def _changed_rows(before: np.ndarray, after: np.ndarray) -> np.ndarray:

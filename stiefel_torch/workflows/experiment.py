@@ -8,6 +8,7 @@ import pandas as pd
 
 from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.files.names import BARS
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import PanelMethod
@@ -31,7 +32,7 @@ from stiefel_torch.workflows.watching import Curves, ProgressLine, draw_model
 
 # A `yes` must hold for each. The cosine can reward the market's direction, and both it and the IC play down a crash.
 DECIDING_METRICS = ("cosine", "ic", "factor_return")
-_UNBELIEVABLE_IC = 0.5  # ten times a good signal's
+_UNBELIEVABLE_IC = 0.8  # a good signal has 0.05
 
 
 @dataclass(frozen=True)
@@ -135,20 +136,24 @@ class Experiment:
         result.tables = {storage.DAILY: _daily(result), storage.DOUBTFUL: panel.doubt_table()}
         if fitted is not None and (shapes := fitted.lag_shapes()):
             result.tables[storage.LAG_SHAPES] = pd.DataFrame(shapes)
-        result = self._noting_look_ups(result, found.get(LATER_DATES))
-        chosen = config.chosen_on and overlap(config.chosen_on, panel, held_out)
+        result = self._noting_leaks(result, found.get(LATER_DATES))
+        chosen = overlap(config.chosen_on, panel, held_out) if config.chosen_on else None
         for caveat in filter(None, [chosen, overlapping_returns(panel)]):
             result = result.with_caveat(caveat)
         return result
 
-    def _noting_look_ups(self, result: Result, later: Findings | None) -> Result:
-        """Altering the data cannot show that a user's model looks ahead, if it takes its signal from elsewhere."""
-        if later is None or not isinstance(later.model, OwnModel) or not later.model.looks_up(self.panel):
+    def _noting_leaks(self, result: Result, later: Findings | None) -> Result:
+        """No split keeps the target out of a further input, or out of a signal that a user's model finds elsewhere."""
+        if later is None or later.model is None:
             return result
-        sentence = f"{self.model!r} does not predict from the data given, so it could not be checked for look-ahead."
-        if (later.evidence.leading(self.model, "ic")[1].mean or 0) > _UNBELIEVABLE_IC:
-            return result.with_caveat(f"{sentence} No forecast is so close to its target.")
-        return replace(result, verdict=[*result.verdict, sentence])
+        if isinstance(later.model, OwnModel) and later.model.looks_up(self.panel):
+            note = f"{self.model!r} does not predict from the data given, so it could not be checked for look-ahead."
+            result, source = replace(result, verdict=[*result.verdict, note]), "the model's signal"
+        else:
+            source = " or ".join(repr(name) for name in self.panel.fields if name not in BARS)
+        if source and (later.evidence.leading(self.model, "ic")[1].mean or 0) > _UNBELIEVABLE_IC:
+            return result.with_caveat(f"No forecast is so close to its target: {source} seems to hold a later return.")
+        return result
 
     def _details(self, fitted: PanelMethod | None) -> dict:
         channels = fitted is not None and not isinstance(fitted, FilterMethod)

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
@@ -102,3 +103,12 @@ def test_bad_data_are_named(returns, message):
 def test_the_challenges_optimum_is_reached(real_data):
     returns = pd.read_csv(real_data / "challenge/X_train.csv", index_col=0).T
     assert 0.14908 <= StiefelFactors("in_sample").fit(returns).score(returns) <= 0.1490932
+
+
+@pytest.mark.parametrize("loss", [torch.nn.MSELoss(), torch.nn.functional.mse_loss])
+def test_an_ordinary_torch_loss_is_given_the_scored_cells(loss):
+    returns = simulate_market(12, 200)
+    returns.iloc[50:90, :4] = np.nan
+    by_hand = StiefelFactors(depth=10, factors=2, loss=lambda p, y, mask: (p - y)[mask].square().mean()).fit(returns)
+    fitted = StiefelFactors(depth=10, factors=2, loss=loss).fit(returns)
+    np.testing.assert_allclose(fitted.predict(returns), by_hand.predict(returns), atol=1e-5)

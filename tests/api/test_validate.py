@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -187,5 +188,15 @@ def test_overlapping_returns_are_no_forecast_but_a_trend_is(span):
     result = validate(overlapping, baselines=False, **SMALL)
     assert "yes" not in result.answers.values()
     assert "overlaps the one before" in result.verdict[0]
+    with pytest.raises(StiefelError, match="overlaps the one before"):
+        StiefelFactors(depth=10, factors=2).fit(overlapping).score(overlapping)
     trend = simulate_market(12, 260, weights=np.array([1 - 1 / span]))
     assert validate(trend, baselines=False, **SMALL).answers["forecasts"] == "yes"
+
+
+def test_a_named_input_that_is_the_next_return_gives_no_yes():
+    bars = simulate_bars(12, 500)
+    bars = replace(bars, fields={**bars.fields, "tip": bars.returns.shift(-1)})
+    result = validate(bars, StiefelFactors(head="linear", depth=20, inputs=["bars", "tip"]), baselines=False)
+    assert "yes" not in result.answers.values()
+    assert "'tip' seems to hold a later return" in result.verdict[0]

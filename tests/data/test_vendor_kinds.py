@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stiefel_torch.data.reader import read_returns
+from stiefel_torch.data.reader import read_bars, read_returns
 from tests.data.clean_market import assert_same, long, prices, refusal, returns_of, save
 
 PRICES = prices(300, ["0700", "QAA", "QBB"])
@@ -80,3 +80,10 @@ def test_parquet_in_partitions(tmp_path, keys):
     table = long(PRICES)
     table.assign(year=table["Date"].dt.year).to_parquet(tmp_path / "parts", partition_cols=keys)
     assert_same(read_returns(tmp_path / "parts"), RETURNS)
+
+
+def test_a_spell_may_end_in_the_year_9999():
+    spells = pd.DataFrame({"ticker": ["QAA", "QBB"], "in_date": 20240101, "out_date": [20240628, 99991231]})
+    members = pd.DataFrame(read_bars(PRICES, universe=spells).members, RETURNS.index, RETURNS.columns)
+    assert members["QBB"].all()
+    assert members["QAA"].equals(pd.Series(RETURNS.index <= "2024-06-28", RETURNS.index))

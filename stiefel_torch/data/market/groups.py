@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.files import names
-from stiefel_torch.data.market.lists import filled_cells, find_column, stock_table, ticker_column
+from stiefel_torch.data.market.lists import filled_cells, stock_table, ticker_column, value_column
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 
@@ -31,10 +30,7 @@ def _groups(source: Any, stocks: pd.Index, settings: DataSettings) -> pd.Series:
         source = pd.Series(source).rename_axis("stock").reset_index(name="group")
     table = stock_table(source, stocks, settings)
     tickers, positions = ticker_column(table, stocks)
-    others = [name for name in table.columns if name != tickers]
-    column = find_column(table[others], _GROUP) or (others[0] if len(others) == 1 else None)
-    if column is None:
-        raise StiefelError(f"cannot tell which of {names.listing(list(table.columns))} is the group; name it 'group'")
+    column = value_column(table, tickers, _GROUP)
     labels = filled_cells(table[column][positions >= 0])
     given = pd.DataFrame({"position": positions[labels.index], "group": labels.to_numpy(object)}).drop_duplicates()
     if given.empty:

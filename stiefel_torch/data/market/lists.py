@@ -36,6 +36,16 @@ def find_column(table: pd.DataFrame, wanted: Sequence[str]) -> str | None:
     return None if position is None else table.columns[position]
 
 
+def value_column(table: pd.DataFrame, tickers: str, wanted: Sequence[str]) -> str:
+    """The column beside the `tickers` that has one of the `wanted` names, or else the only one."""
+    others = [name for name in table.columns if name != tickers]
+    column = find_column(table[others], wanted) or (others[0] if len(others) == 1 else None)
+    if column is None:
+        listed = names.listing(list(table.columns))
+        raise StiefelError(f"cannot tell which of {listed} is the {wanted[0]}; name it {wanted[0]!r}")
+    return column
+
+
 def filled_cells(column: pd.Series) -> pd.Series:
     """The cells that hold something, as text. A code of 10.0 is "10", and `NA` stays, as it may be North America."""
     cells = column.convert_dtypes().astype("string").str.strip().dropna()

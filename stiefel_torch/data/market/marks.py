@@ -18,6 +18,7 @@ from stiefel_torch.errors import StiefelError
 LARGEST_RETURN = 1e6  # far past any price's move, while its fourth power is still within float32
 _ZERO = 5e-7  # a repeated price that was adjusted in float32 moves by a few roundings of 1.2e-7
 _EQUAL_STEPS = 0.02  # how far, as a share of either, two steps of one straight line differ once prices are rounded
+_FILLED_SHARE = 0.2  # a traded close is never outside its bar, and the day before's is about half the time
 _SAMPLE_STOCKS = 16
 _HOLE_STEPS = 1.75  # under two usual steps, so that one missing month is a hole
 
@@ -57,6 +58,10 @@ def mark_doubts(
         doubtful[1:] |= stale[:-1] & quoted[1:]
     _mark_interpolated(doubtful, returns)
     doubts = doubtful.view(np.int8)  # True is 1, which is Doubt.STALE
+    if (outside := outside_bar(evidence.fields)).any():
+        outside[1:] &= ~outside[:-1]  # closes that stay outside are only adjusted otherwise than their bars
+        outside[1:] |= outside[:-1].copy()
+        doubts[outside & ~np.isnan(returns) & (doubts == 0)] = Doubt.OUTSIDE
 
     if not quoted.all() and len((gaps := find_gaps(quoted)).stock):
         is_long = gaps.after - gaps.before - 1 > settings.max_gap
@@ -123,9 +128,16 @@ def _stale_prices(returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.n
     if "volume" in fields:
         row, stock = cells(stale)
         today, before = ({name: each[rows, stock] for name, each in fields.items()} for rows in (row, row - 1))
-        traded = (today["volume"] > 0) & ((today["volume"] != before["volume"]) | (row == 0)) & ~outside_bar(today)
+        traded = (today["volume"] > 0) & ((today["volume"] != before["volume"]) | (row == 0))
+        traded &= ~_are_filled(row, traded & outside_bar(today), traded)
         if fields.keys() >= {"high", "low"}:
             same = [today[name] == before[name] for name in ("open", "high", "low") if name in fields]
             traded &= ~(np.all(same, axis=0) & (row > 0) & (today["high"] > today["low"]))
         stale[row, stock] = ~traded
     return stale
+
+
+def _are_filled(row: np.ndarray, outside: np.ndarray, traded: np.ndarray) -> np.ndarray:
+    """Which unchanged closes were filled in on a day with trade: those `outside` their bar, and all once many were."""
+    wrong, unchanged_so_far = (np.bincount(row, each).cumsum()[row] for each in (outside, traded))
+    return outside | (wrong > _FILLED_SHARE * unchanged_so_far + 5)

@@ -21,6 +21,7 @@ _END = ("end", "enddate", "endtime", "ending", "to", "todate", "thru", "outdate"
 _RULE = re.compile(r"\s*(?:top[ _:-]?)?(-?\d+)(?: most traded)?\s*", re.IGNORECASE)
 _QLIB_LINE = re.compile(rb"\S+\t\d{4}-\d\d-\d\d[^\t]*\t\d{4}-\d\d-\d\d")
 _MONTH = r"\d{4}[-/]?\d\d"
+_FAR_DATE = r"^[2-9]9{3}(0101|1231)$"  # an open end, such as 99991231, whose digits alone would pass for no date
 _SAMPLE_ROWS = 20
 _REVIEW_ROWS = 21  # a month, where rows have no dates
 
@@ -132,6 +133,8 @@ def _spell_dates(labels: pd.Series, days: pd.Index, settings: DataSettings) -> p
     if labels.empty:
         return days[:0]
     style = settings.date_format if settings.date_format in ("day_first", "month_first", "labels") else "auto"
+    if isinstance(days, pd.DatetimeIndex):
+        labels = labels.str.replace(_FAR_DATE, "21000101", regex=True)
     dates = parse_dates(
         labels.rename("date" if isinstance(days, pd.DatetimeIndex) else "day"), DataSettings(date_format=style)
     )

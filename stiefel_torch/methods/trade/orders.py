@@ -9,7 +9,7 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.numbers import parse_numbers
 from stiefel_torch.data.market.activity import idle_periods, stopped
-from stiefel_torch.data.market.lists import find_column, stock_table, ticker_column
+from stiefel_torch.data.market.lists import stock_table, ticker_column, value_column
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.trade.method import TradeModel
@@ -30,10 +30,7 @@ def read_holdings(source: str | Path | pd.DataFrame, stocks: pd.Index, settings:
     try:
         table = stock_table(source, stocks, settings)
         tickers, positions = ticker_column(table, stocks)
-        others = [name for name in table.columns if name != tickers]
-        column = find_column(table[others], _WEIGHT) or (others[0] if len(others) == 1 else None)
-        if column is None:
-            raise StiefelError(f"cannot tell which of {names.listing(list(table.columns))} is held; name it 'weight'")
+        column = value_column(table, tickers, _WEIGHT)
         weights = parse_numbers(table[[column]], DataSettings())[column].to_numpy()
     except StiefelError as error:
         raise StiefelError(f"the holdings: {error}") from None

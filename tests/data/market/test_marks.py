@@ -222,3 +222,26 @@ def test_prices_on_a_straight_line_are_marked_once_they_are_too_many_for_chance(
     assert {(stock, row + 1) for row in range(249, 399, 7) for stock in TICKERS} <= found
     assert min(row for _, row in found) > 200
     assert not marked(build(traded.assign(cash=100 * 1.0001 ** np.arange(400))), "STALE")
+
+
+def bars_around(close):
+    volume = np.random.default_rng(1).integers(1000, 2000, close.shape)
+    return {"low": close * (1 - volume / 1e5), "high": close * 1.01, "volume": volume}
+
+
+def test_a_close_outside_its_bar_is_marked_with_the_next_unless_it_stays_there():
+    traded = 100 * (1 + simulate_market(10, 60)).cumprod().set_axis(TICKERS, axis=1)
+    close = traded.copy()
+    close.iloc[20, 0] *= 1.05
+    close.iloc[40:, 1] *= 0.95
+    panel = build(close, close=close, **bars_around(traded))
+    assert marked(panel, "OUTSIDE") == {("S0", 20), ("S0", 21), ("S1", 40), ("S1", 41)}
+
+
+def test_volume_stops_vouching_for_closes_once_many_were_filled_in():
+    traded = 100 * (1 + simulate_market(10, 200)).cumprod().set_axis(TICKERS, axis=1)
+    filled = np.arange(200)[:, None] % 10 == np.arange(10)
+    close = traded.mask(filled).ffill()
+    found = marked(build(close, close=close, **bars_around(traded)), "STALE")
+    assert {(TICKERS[row % 10], row + after) for row in range(100, 199) for after in (0, 1)} <= found
+    assert not marked(build(close, close=close, **bars_around(close)), "STALE")
