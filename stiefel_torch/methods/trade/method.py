@@ -97,7 +97,7 @@ class TradeModel(PanelMethod):
     def _held_out(self, data: Panel) -> np.ndarray:
         """Forecasts of the training data, each from the one member that was not trained on its date."""
         source, (dates, stocks) = examples_of(data, self.forecaster.settings), data.returns.shape
-        forecasts = np.full((len(source.horizons), dates + 1, stocks), np.nan, np.float32)
+        forecasts = np.full((len(self.forecaster.settings.horizons), dates + 1, stocks), np.nan, np.float32)
         forecasts[:, source.rows[:, None] + 1, source.stocks] = self.forecaster.held_out.transpose(0, 1).numpy()
         forecasts[:, 1:][:, ~source.selection.ready(data, self.settings.min_history).numpy()] = np.nan
         return forecasts
