@@ -18,39 +18,46 @@ class PeriodScores(NamedTuple):
 class Target:
     """What predictions are compared with, over the stocks that are `scored` in each period.
 
-    If `centred`, each period's mean is taken from both sides, which makes the cosine Pearson's correlation.
+    If `centred`, each period's mean is taken from both sides, which makes the cosine Pearson's correlation. `dtype` is
+    how the values are stored: float32 holds ranks exactly.
     """
 
-    def __init__(self, values: np.ndarray, scored: np.ndarray, centred: bool) -> None:
+    def __init__(self, values: np.ndarray, scored: np.ndarray, centred: bool, dtype: type = float) -> None:
         self._scored, self._centred = None if scored.all() else scored, centred
         self._count = np.maximum(scored.sum(1), 1)
-        self._unit, length = self._direction(np.where(scored, values, 0.0))
+        values, length = self._aligned(np.where(scored, values, 0.0))
+        self._values, self._inverse = values.astype(dtype, copy=False), _inverse(length)
         self.spread = length / np.sqrt(self._count)  # if centred, the standard deviation across stocks
 
     def cosines(self, predicted: np.ndarray, by_stock: bool = False) -> PeriodScores:
         """`predicted` has no NaN. A period with a target but no prediction scores zero."""
-        unit, _ = self._direction(predicted)
-        cosine = np.einsum("ts,ts->t", unit, self._unit)
+        (predicted, length), target = self._aligned(predicted), self._values.astype(float, copy=False)
+        inverse = _inverse(length)
+        cosine = np.einsum("ts,ts->t", predicted, target) * inverse * self._inverse
         values = np.where(self.spread > 0, cosine, np.nan)
         if not by_stock:
             return PeriodScores(values)
         # The derivative of Σ w p y / √(Σ w p² · Σ w y²) in a stock's weight w, at w = 1.
-        return PeriodScores(values, (unit * self._unit).sum(0) - cosine @ (unit**2 + self._unit**2) / 2)
+        shares = (cosine * inverse**2) @ predicted**2 + (cosine * self._inverse**2) @ target**2
+        return PeriodScores(values, (inverse * self._inverse) @ (predicted * target) - shares / 2)
 
-    def _direction(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each period's unit vector (zero if there is none), and its length."""
-        values = values.copy() if self._scored is None else values * self._scored
+    def _aligned(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`values` with zero where a stock is not scored, centred if need be, and each period's length."""
+        if self._scored is not None:
+            values = values * self._scored
         floor = 0.0
         if self._centred:
             mean = values.sum(1) / self._count
-            values -= mean[:, None]
+            values = values - mean[:, None]
             if self._scored is not None:
                 values *= self._scored
             floor = _ROUNDING * np.abs(mean) * np.sqrt(self._count)
         length = np.sqrt(np.einsum("ts,ts->t", values, values))
-        length[length <= floor] = 0.0
-        values *= np.divide(1.0, length, out=np.zeros_like(length), where=length > 0)[:, None]
-        return values, length
+        return values, np.where(length > floor, length, 0.0)
+
+
+def _inverse(length: np.ndarray) -> np.ndarray:
+    return np.divide(1.0, length, out=np.zeros_like(length), where=length > 0)
 
 
 def centred_ranks(values: np.ndarray) -> np.ndarray:
@@ -59,7 +66,7 @@ def centred_ranks(values: np.ndarray) -> np.ndarray:
     The cosine of two of these is Spearman's correlation.
     """
     missing = np.isnan(values)
-    values = np.where(missing, np.inf, values)  # NumPy's fast sort is for arrays with no NaN
+    values = np.fmin(values, np.inf)  # NumPy's fast sort is for arrays with no NaN
     order = (np.argsort(values, axis=1) + values.shape[1] * np.arange(len(values))[:, None]).ravel()
     ordered = values.take(order).reshape(values.shape)
     count = values.shape[1] - missing.sum(1, keepdims=True)
@@ -69,7 +76,8 @@ def centred_ranks(values: np.ndarray) -> np.ndarray:
     _average_ties(ranks, np.flatnonzero(repeats_previous))
     result = np.empty(values.size)
     result[order] = ranks
-    return result.reshape(values.shape) * ~missing
+    result[missing.ravel()] = 0.0
+    return result.reshape(values.shape)
 
 
 def _average_ties(ranks: np.ndarray, tied: np.ndarray) -> None:

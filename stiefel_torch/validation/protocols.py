@@ -1,7 +1,10 @@
 """The three protocols of a panel: in sample, other stocks and later dates."""
 
+import math
+
 import numpy as np
 
+from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.market.twins import twin_groups
 from stiefel_torch.data.panel import Panel
@@ -21,6 +24,9 @@ FIRST_FIT_DAYS = 504  # two years
 
 # What `auto` means, without and with channels. A fit on channels costs far more, and is made for later dates.
 _FOLDS, _REFITS = (5, 0), (8, 4)
+# Where other stocks are not the goal, `auto` stops once it has held out this many. Each further fold would be another
+# fit on nearly all the data, for an interval that the days, and no longer the stocks, keep wide.
+_ENOUGH_STOCKS = 250
 
 
 def in_sample(data: Panel, config: TrainConfig) -> Protocol:
@@ -41,12 +47,16 @@ def stock_folds(data: Panel, config: TrainConfig) -> Protocol:
     if folds < 2:
         return Protocol(OTHER_STOCKS, f"not run: it needs {2 * FOLD_STOCKS} stocks, and the data have {distinct}.")
     generator = np.random.default_rng(config.seed)
+    scored = folds
+    if settings.folds == "auto" and GOALS[config.goal].protocol != OTHER_STOCKS:
+        scored = min(folds, math.ceil(_ENOUGH_STOCKS * folds / distinct))
     splits = [
         hold_out_stocks(np.flatnonzero(np.isin(twins, fold)), stocks, range(config.depth, days))
         for _ in range(settings.repeats)
-        for fold in np.array_split(generator.permutation(distinct), folds)
+        for fold in np.array_split(generator.permutation(distinct), folds)[:scored]
     ]
-    how = f"{folds} folds" + (f", {settings.repeats} repeats" if settings.repeats > 1 else "")
+    how = f"{folds} folds" if scored == folds else f"{scored} of {folds} folds"
+    how += f", {settings.repeats} repeats" if settings.repeats > 1 else ""
     if distinct < stocks:
         how += f"; {stocks - distinct} near copies of a stock stay in its fold"
     meaning = f"stocks held out ({how}), on the training dates: what carries across stocks, which is not a forecast."

@@ -1,6 +1,7 @@
 """Predictions for some periods of a panel, scored against what followed."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -80,7 +81,7 @@ class Scorer:
         groups, step = group_codes(data, settings), max(1, _BLOCK_VALUES // len(returns))
         self._blocks = {
             first: _Block(
-                _by_period(target[:, own]),
+                target[:, own].numpy().T,
                 _by_period(counted[:, own]),
                 {name: _by_period(each[:, own]) for name, each in kept.items()},
                 _by_period(lasting[:, own]),
@@ -95,10 +96,12 @@ class Scorer:
 
     def score(self, predicted: np.ndarray, metrics: Sequence[str] = METRICS, by_stock: bool = False) -> Scores:
         """`predicted` is (periods, stocks). `by_stock` also finds each stock's influence, for held-out stocks."""
-        parts = [
-            block.score(predicted[first : first + self._step], metrics, by_stock)
-            for first, block in self._blocks.items()
-        ]
+
+        def block(first: int) -> Scores:
+            return self._blocks[first].score(predicted[first : first + self._step], metrics, by_stock)
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # NumPy itself keeps to one core
+            parts = list((threads.map if len(self._blocks) > 2 else map)(block, self._blocks))
         scores = {key: _joined([part[key] for part in parts]) for key in parts[0]}
         if "factor_return" in metrics and self._halts is not None:
             halted = self._halts.factor_return(predicted)
@@ -180,14 +183,15 @@ class _Block:
     @cached_property
     def _rank_targets(self) -> dict[str, Target]:
         return {
-            name: Target(centred_ranks(self._neutral(self._target, kept)), kept, centred=True)
+            name: Target(centred_ranks(self._neutral(self._target, kept)), kept, centred=True, dtype=np.float32)
             for name, kept in self._kept.items()
         }
 
     def _neutral(self, values: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """`values` less what betas and groups explain, and NaN where not `kept`."""
         # Past this size a square would overflow, and a value already sets its period's direction alone.
-        values = np.where(kept, values, np.nan).astype(float, order="C", copy=False).clip(-1e100, 1e100)
+        values = np.array(values, float, order="C")
+        values.clip(-1e100, 1e100, out=values)[~kept] = np.nan
         if self._betas is None and self._groups is None:
             return values
         return _by_period(neutralise(torch.from_numpy(values).T, self._betas, self._groups))

@@ -1,7 +1,7 @@
 """Methods fitted inside each split of a panel, and scored on what it holds out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ class Fold:
 
     def __init__(self, data: Panel, split: Split, config: TrainConfig, treatments: list[str] | None = None) -> None:
         self.split, self._config, self._treatments = split, config, treatments
+        data = replace(data)  # what methods compute from it is then let go with this fold
         self.training = _cut(data, split.fit_periods, split.fit_stocks)
         self._scored = _cut(data, range(len(data.returns)), split.score_stocks)
         self._inputs: dict[range, Panel] = {}
@@ -126,6 +127,7 @@ def run_protocol(
             by_channel.add(split, model, fold.scorer.score(predicted, ["cosine"]))
             for channel, without in method.without_each_input(fold.inputs(method)).items():
                 by_channel.add(split, f"-{channel}", fold.scorer.score(fold.held_out(without), ["cosine"]))
+        del fold, predicted  # before the next fold is cut
 
     found.evidence, found.scores = sheet.evidence(model, fixed), sheet.table()
     for horizon, own in by_horizon.items():

@@ -58,3 +58,10 @@ def test_a_lone_early_stock_does_not_start_the_walk():
     returns = dense.noise(4, 500)
     returns[1:, :200] = np.nan
     assert walk_forward(dense.panel(returns), config(10, train_days=60)).splits[0].fit_periods == range(200, 270)
+
+
+def test_a_wide_panel_scores_fewer_folds_unless_they_are_asked_for():
+    wide = market(700, 60)
+    assert [len(split.score_stocks) for split in stock_folds(wide, config(5)).splits] == [140, 140]
+    assert len(stock_folds(wide, config(5, folds=5)).splits) == 5
+    assert len(stock_folds(wide, TrainConfig(goal="transfer", depth=10)).splits) == 5

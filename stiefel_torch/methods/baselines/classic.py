@@ -47,7 +47,7 @@ class Ridge(FilterBaseline):
             return self.with_filter(vectors @ (cross / (values + strength * size)))
         # The penalty with the highest marginal likelihood (MacKay, 1992), the noise variance being profiled out.
         penalties = size * torch.logspace(-3, 3, 25).to(values)[:, None]
-        unexplained = statistics.targets.square().sum() - (cross**2 / (values + penalties)).sum(1)
+        unexplained = statistics.target_squares.sum() - (cross**2 / (values + penalties)).sum(1)
         deviance = statistics.count * unexplained.clamp_min(1e-300).log() + (values / penalties).log1p().sum(1)
         return self.with_filter(vectors @ (cross / (values + penalties[deviance.argmin()])))
 

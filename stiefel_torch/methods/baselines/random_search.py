@@ -69,7 +69,7 @@ def _scores(statistics: LagStatistics, spans: Tensor) -> Tensor:
     """The mean cosine of each span's least-squares filter."""
     filters = (statistics.least_squares(spans).unsqueeze(1) @ spans.mT).squeeze(1)
     filters = torch.nn.functional.normalize(filters, eps=1e-300).float()
-    lengths = torch.linalg.vector_norm(statistics.targets, dim=0)
+    lengths = statistics.target_squares.sqrt()
     directions = (statistics.products / lengths[:, None]).nan_to_num(0.0, 0.0, 0.0).float()
     cosines = (filters @ directions.T) * inverse_length(_squared_lengths(statistics, filters))
     return cosines.sum(1) / (lengths > 0).sum().clamp_min(1)
@@ -81,7 +81,7 @@ def _squared_lengths(statistics: LagStatistics, filters: Tensor) -> Tensor:
     |S_t|² = Σ_d Σ_k w_k w_{k+d} <R_{t-1-k}, R_{t-1-k-d}>, counting d > 0 twice: a convolution over days, done in
     overlapping blocks. With W the filter's spectrum, a block's spectrum at f is Σ_g kernel(f, g) W(g) W(f - g).
     """
-    depth, count = statistics.depth, statistics.targets.shape[1]
+    depth, count = statistics.depth, len(statistics.products)
     length = fft_length(2 * depth)
     stride, half = length - depth + 1, length // 2
     band = pad(statistics.band[:-1].T.float(), (0, -count % stride))

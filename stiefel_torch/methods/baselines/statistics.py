@@ -11,6 +11,7 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.banded import daily_products
+from stiefel_torch.engine.blocks import sum_of_squares
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.engine.market import remove_market
 from stiefel_torch.engine.targets import Task, forward_returns, has_gaps, quoted_stocks, trailing_sum
@@ -29,14 +30,16 @@ class LagStatistics:
 
     def __init__(self, returns: Tensor, task: Task) -> None:
         self.depth = task.depth
-        self.inputs = returns.nan_to_num()
-        self.targets = forward_returns(returns, task._replace(horizons=task.horizons[:1]))[0]
+        self.inputs = returns.nan_to_num() if has_gaps(returns) else returns
+        targets = forward_returns(returns, task._replace(horizons=task.horizons[:1]))[0]
         self.mask = None
-        if has_gaps(self.targets):
-            self.mask = ~self.targets.isnan()
-            self.targets.nan_to_num_()
-        self.count = self.targets.numel() if self.mask is None else int(self.mask.sum())
-        self.products = daily_products(self.inputs, self.targets)
+        if has_gaps(targets):
+            self.mask = ~targets.isnan()
+            targets.nan_to_num_()
+        self.count = targets.numel() if self.mask is None else int(self.mask.count_nonzero())
+        self.target_squares = sum_of_squares(targets, 0)[0]  # for each day
+        self.products = daily_products(self.inputs, targets)
+        del targets
         self.cross = self.products.sum(0)
         # band[s, d] is the inner product of days s and s - d
         self.band = daily_products(pad(self.inputs, (task.depth - 1, 1)), self.inputs)
