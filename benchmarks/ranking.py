@@ -66,7 +66,7 @@ def daily(folder: str) -> None:
 
 
 def half_years() -> None:
-    """The first three tables served to choose the linear head's form. The others did not."""
+    """The first three tables served to choose the linear head's form. The last served for the guided form alone."""
     closes = {path.stem: pd.read_parquet(path) for path in real("markets").glob("*.parquet")}
     bars = pd.read_parquet(real("bars/csi300_2010_2020/bars.parquet"))
     closes["csi300_2010_2020"] = bars.pivot(index="date", columns="stock", values="close")

@@ -29,8 +29,10 @@ METHODS = {
 }
 
 # The keys of [data] that say how to read a table. The others are about prices.
-DATA_KEYS = ("path", "table", "where", "encoding", "separator", "short_rows", "decimal", "missing", "date_format")
-DATA_KEYS += ("periods_per_year", "max_cells")
+DATA_KEYS = (
+    "path", "table", "where", "encoding", "separator", "short_rows", "decimal", "missing", "date_format",
+    "periods_per_year", "max_cells",
+)  # fmt: skip
 
 
 class TableDataSettings(DataSettings):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -29,9 +29,12 @@ _LEAST_SKILL = 0.01  # the smallest scale of the scores, so that a fit with no s
 
 @dataclass(frozen=True)
 class NetworkHead:
-    """`network` on `features`. `skill` is its held-out cosine, and `factors` has its leading directions."""
+    """`network` on `features`. `skill` is its held-out cosine, and `factors` has its leading directions.
 
-    name: ClassVar[str] = "network"
+    `name` is "linear" if, under `head = "auto"`, the network's linear start did best on the held-out blocks.
+    """
+
+    name: str
     features: Standardised
     network: FactorNetwork
     skill: float
@@ -41,10 +44,11 @@ class NetworkHead:
     def fit(cls, data: TrainingData, config: RankConfig) -> Self:
         features = Standardised.like([sample.stocks for sample in data.history])
         examples = _examples(data, features, config)
-        fit = fit_network(examples, _settings(config, "network", config.training.steps))
+        fit = fit_network(examples, _settings(config, config.stiefel.head, config.training.steps))
         skill = max(_LEAST_SKILL, _cosines(fit.held_out, examples).mean())
         a = _leading_directions(fit.network, min(config.factors, len(data.history)))
-        return cls(features, fit.network, skill, factors_within(a, data.history, config.stiefel.shrinkage, features))
+        factors = factors_within(a, data.history, config.stiefel.shrinkage, features)
+        return cls(fit.training["head"], features, fit.network, skill, factors)
 
     def expected(self, stocks: Stocks) -> np.ndarray:
         """The scores on the scale of centred ranks."""

@@ -48,7 +48,7 @@ def target_among_features(samples: Sequence[Sample], features: Sequence[str], be
     enough = rows > _STANDARD_ERRORS**2 / _LIKE_THE_TARGET**2
     alike = np.flatnonzero(enough & (np.abs(products) > _LIKE_THE_TARGET * np.sqrt(input_squares * rows)))
     if len(alike):
-        names = listing([features[position] for position in alike])
+        names = listing([features[position] for position in alike.tolist()])
         return f"This is no forecast: the target is all but equal to {names}. Leave that out of table.features."
     if best_spearman > _TOO_GOOD:
         return (

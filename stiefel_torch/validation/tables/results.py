@@ -59,6 +59,7 @@ def result_of(study: Study, forecasts: Mapping[Refit, Forecasts], source: str) -
         "data": {"lines": data_lines(table, source), "features": list(table.features)},
         "leaderboard": _leaderboard(study, result.protocols[protocol.name], tables[SCORES]),
         "held_out": held_out,
+        "caveats": [],
         "scored_rows_hash": sha256(repr(scored_rows).encode()).hexdigest(),
     }
     result.predictions = _predictions(predicted, scores, config.seed)
@@ -66,7 +67,9 @@ def result_of(study: Study, forecasts: Mapping[Refit, Forecasts], source: str) -
     if (last := forecasts.get(Refit("stiefel", len(study.splits) - 1))) is not None and last.arrays:
         tables |= _factor_tables(study, last.arrays)
     result.tables = tables
-    if config.protocol == "strict" and len(result.scores):
+    if result.scores.empty:
+        result.notes.append("No predicted period has labels to score. For a backtest, set an earlier windows.first.")
+    elif config.protocol == "strict":
         result = _with_books(result, study, _traded(predicted, scores))
     return _with_caveats(result, study, predicted)
 
@@ -173,7 +176,7 @@ def _with_caveats(result: Result, study: Study, predicted: Predicted) -> Result:
         caveats.append("The leader was picked by scores that may be luck, so its profit may be luck too.")
     for sentence in filter(None, caveats):
         result = result.with_caveat(sentence)
-    return replace(result, details=result.details | {"caveats": list(filter(None, caveats))})
+    return result
 
 
 def _factor_tables(study: Study, arrays: Mapping[str, np.ndarray]) -> dict[str, pd.DataFrame]:

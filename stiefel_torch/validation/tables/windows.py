@@ -51,7 +51,8 @@ def _first_position(table: RankingTable, config: RankConfig) -> int:
             f"none of the table's {len(names)} periods can be predicted: that needs an earlier one with {MIN_ROWS} "
             f"labelled training rows, before a windows.gap of {gap}; table.every groups sparse dates"
         )
-    if first is None and config.table.is_challenge and _CHALLENGE_START in names[possible:]:
+    labelled = [period.name for period in table.periods[possible:] if not np.isnan(period.returns).all()]
+    if first is None and config.table.is_challenge and _CHALLENGE_START in labelled:
         first = _CHALLENGE_START
     if first is None:
         return possible + (len(names) - possible) // 3

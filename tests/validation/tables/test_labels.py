@@ -107,6 +107,11 @@ def test_impossible_windows_are_refused(table, settings, message):
         backtest(table, ["ridge"], **settings)
 
 
+def test_a_table_whose_labels_end_before_2002_is_still_scored():
+    assert backtest(small_table(12), ["ridge"]).scores["spearman"].count() == 7
+    assert "windows.first" in backtest(small_table(12), ["ridge"], windows={"first": "2002_1"}).notes[0]
+
+
 def test_one_fit_serves_as_many_periods_as_refit_every_says():
     frame, windows = small_table(12), {"first": "2000_1", "refit_every": 3}
     found = backtest(frame, ["ridge"], windows=windows).predictions["ridge"]
