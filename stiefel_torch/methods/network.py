@@ -98,7 +98,10 @@ def fit_network(
     manifold, batches = manifold_for(training, own.manifold), _batches(folds, size, settings.seed)
     (stop,) = train(network, objective, stepper, steps=steps, manifold=manifold, batches=batches, callback=after_step)
     if stop.reason == "not finite":
-        raise StiefelError(f"training was no longer finite after {stop.steps} steps: lower training.learning_rate")
+        cure = (
+            "lower training.learning_rate" if stop.steps else "the loss, the penalty or a gradient is NaN or infinite"
+        )
+        raise StiefelError(f"training was no longer finite after {stop.steps} steps: {cure}")
     best = min(stages, key=_loss)
     reason = "stopped early" if best.step < steps else "trained"
     facts = {"reason": reason, "kept_step": best.step, "head": "network" if best.network.units else "linear"}

@@ -22,7 +22,7 @@ class Ridge(NamedTuple):
         centre: The inputs' means (inputs,).
         scale: One over their standard deviations, and zero for a constant input.
         correlation: Their correlation (inputs, inputs), over all periods.
-        weights: (heads, inputs), from all periods. Their scores have a variance of one.
+        weights: (heads, inputs), from all the blocks. Their scores have a variance of one.
         by_fold: (folds, heads, inputs): the same, each without one block of periods.
         shrinkage: λ for each head.
         held_out: (heads, heads): the correlation of each head's scores with each head's target, in the blocks left out.
@@ -40,7 +40,8 @@ class Ridge(NamedTuple):
 @remembered
 def fit_ridge(examples: Examples) -> Ridge:
     """For each head, the ridge whose scores correlate best with the targets of the blocks that it was not fitted on."""
-    blocks = [fold.held_out for fold in examples.folds(FOLDS)]
+    first, *later = (fold.held_out for fold in examples.folds(FOLDS))
+    blocks = [first, *(block[min(examples.gap, len(block) // 2) :] for block in later)]  # so no two share a return
     means, within = (torch.stack(each) for each in zip(*(_spread(examples, block) for block in blocks), strict=True))
     cross = torch.stack([_cross(examples, block) for block in blocks])
     centre = means[:, 0, 1:].mean(0)

@@ -27,7 +27,7 @@ def starting_network(ridge: Ridge, settings: ModelSettings) -> FactorNetwork:
     linear = (vectors / gains) @ vectors.T @ ridge.by_fold.mT
     if settings.training.init == "random":
         linear = normal(inputs, heads) / inputs**0.5
-    a = torch.linalg.qr(torch.cat([linear, normal(inputs, factors)], -1)[..., :factors]).Q
+    a = torch.linalg.qr(torch.cat([linear, normal(inputs, factors)], -1)[..., :factors]).Q.contiguous()
     return FactorNetwork(
         {
             "centre": ridge.centre,

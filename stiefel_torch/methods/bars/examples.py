@@ -1,5 +1,7 @@
 """From a panel to what the channel models learn from."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -59,7 +61,8 @@ class BarExamples:
             mask = ~own.isnan()
             slower = shape(ahead(SLOWER * horizon)[:, rows].masked_fill(~mask, torch.nan))
             target, slower, mask = (each.T.contiguous()[:, None] for each in (shape(own), slower, mask))
-            self.slower_weights.append(weight := slower_weight(Examples(inputs, target, mask, 0, centred), slower))
+            weight = slower_weight(Examples(inputs, target, mask, SLOWER * horizon - 1, centred), slower)
+            self.slower_weights.append(weight)
             targets.append(target + weight * slower)
             masks.append(mask)
         longest = max(settings.horizons) * (SLOWER if any(self.slower_weights) else 1)
@@ -84,12 +87,12 @@ class BarExamples:
 
 
 def examples_of(data: Panel, settings: ModelSettings) -> BarExamples:
-    """The examples, which a model and its baselines share while `data` lives."""
+    """The examples, which a model and its baselines share."""
     shaping = set(ModelSettings.model_fields) - {"training", "seed", "head"}
     return _examples_of(data, settings.model_dump_json(include=shaping))
 
 
-@remembered
+@partial(remembered, most=1)  # they are large, and a run is done with one split before the next
 def _examples_of(data: Panel, settings: str) -> BarExamples:
     return BarExamples(data, ModelSettings.model_validate_json(settings))
 
@@ -109,8 +112,9 @@ def _too_little(data: Panel, settings: ModelSettings, found: int) -> str:
     dates, stocks = data.returns.shape
     if stocks < MIN_STOCKS:
         return f"too few stocks: the data have {stocks}, and a cosine across stocks needs {MIN_STOCKS}"
+    who = "stocks" if data.members is None else "stocks of the universe"
     return (
-        f"too few days: of {dates}, only {found} have {MIN_STOCKS} stocks with a sound target and min_history = "
-        f"{settings.min_history} of depth {settings.depth}, and a fit needs {MIN_DAYS}; "
-        "lower min_history or depth, or bring more history"
+        f"too few days: a fit needs {MIN_DAYS}, and of {dates} only {found} have {MIN_STOCKS} {who} with min_history = "
+        f"{settings.min_history} of depth {settings.depth}, and a sound return at delay {settings.delay} and horizon "
+        f"{max(settings.horizons)}; lower one of those, or bring more history"
     )

@@ -34,6 +34,7 @@ class ChannelModel(ChannelMethod):
         >>> model.lag_shapes()["overnight return"]
     """
 
+    members_only = False
     network: FactorNetwork
     held_out: Tensor
     _effects: np.ndarray  # the first horizon's mean gradient in each input
@@ -47,13 +48,14 @@ class ChannelModel(ChannelMethod):
             if watch is not None:
                 model = ChannelModel(self.settings)
                 model.selection, model.network = self.selection, stage.network.with_tensors().float()
+                model.members_only = True
                 watch(Checkpoint(stage.step, model, _curves(stage.network, stage.loss)))
 
         fit = fit_network(source.examples, self.settings, self.own, show)
         self.network, self.training = fit.network.float(), fit.training | {"slower_weights": source.slower_weights}
         self.held_out = fit.held_out
         self._effects, self._spreads = _effects(self.network, source.examples)
-        if watch is not None:
+        if watch is not None and self.training["kept_step"] < self.training["steps"]:  # curves end at what is kept
             watch(Checkpoint(self.training["steps"] + 1, self, _curves(self.network, self.training["loss"])))
         return self
 
@@ -80,7 +82,9 @@ class ChannelModel(ChannelMethod):
             others = (factors - network.factors(inputs, channel) for channel in positions.values())
             return torch.stack([network.mean_score(each)[0] for each in others])
 
-        return dict(zip(positions, self.apply(score_rows, data).numpy(), strict=True))
+        return dict(
+            zip(positions, self.apply(score_rows, len(positions), data, members_only=True).numpy(), strict=True)
+        )
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         """For each summed channel: how much the score rises, on average, with one standard deviation at each lag."""

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import neutralise
@@ -19,6 +18,7 @@ class ChannelMethod(PanelMethod):
     """A method whose score is a function of a stock's channels. `fit` sets `selection`."""
 
     ignores_marks = True
+    members_only = True  # enough for a method that is only scored and traded
     selection: Selection
 
     @abstractmethod
@@ -35,22 +35,34 @@ class ChannelMethod(PanelMethod):
         return self.selection.least_days(self.settings.min_history)
 
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
-        return self.apply(lambda inputs: self.score_rows(inputs)[head, None], data)[0].double().numpy()
+        scores = self.apply(lambda inputs: self.score_rows(inputs)[head, None], 1, data, self.members_only)
+        return scores[0].double().numpy()
 
-    def apply(self, score_rows: Callable[[Tensor], Tensor], data: Panel) -> Tensor:
-        """Whatever `score_rows` makes of the panel's inputs, as neutral scores (its outputs, dates + 1, stocks)."""
-        blocks = self.selection.blocks(data)
-        parts = [score_rows(inputs.flatten(1)).unflatten(1, inputs.shape[1:]) for _, inputs in blocks]
-        scores = torch.cat(parts, -1).masked_fill_(~self.selection.ready(data, self.settings.min_history), torch.nan)
-        return self.neutral(pad(scores, (0, 0, 1, 0), value=torch.nan), data)
+    def apply(self, score_rows: Callable[[Tensor], Tensor], outputs: int, data: Panel, members_only: bool) -> Tensor:
+        """Whatever `score_rows` makes of the panel's inputs, as neutral scores (outputs, dates + 1, stocks)."""
+        wanted = self.selection.ready(data, self.settings.min_history)
+        sparse = members_only and data.members is not None
+        if sparse:
+            wanted &= torch.tensor(data.members)
+        scores = torch.full((outputs, len(wanted) + 1, wanted.shape[1]), torch.nan, dtype=torch.float32)
+        stocks = wanted.any(0).nonzero().squeeze(1)
+        for block, inputs in self.selection.blocks(data, stocks.numpy()):
+            cells, rows = wanted[:, stocks[block]].flatten(), inputs.flatten(1)
+            if sparse:
+                values = rows.new_full((outputs, len(cells)), torch.nan)
+                values[:, cells] = score_rows(rows.index_select(1, cells.nonzero().squeeze(1)))
+            else:  # scoring a few cells in vain is faster than picking out the others
+                values = score_rows(rows).masked_fill_(~cells, torch.nan)
+            scores[:, 1:, stocks[block]] = values.unflatten(1, inputs.shape[1:])
+        return self.neutral(scores, data, sparse)
 
-    def neutral(self, scores: Tensor, data: Panel) -> Tensor:
+    def neutral(self, scores: Tensor, data: Panel, members_only: bool) -> Tensor:
         """`scores` (outputs, dates + 1, stocks), made neutral in place. Members are made so among themselves."""
         betas, groups = exposures(data, self.settings)
         if self.settings.market_removal == "none" and groups is None:
             return scores
         betas = None if betas is None else betas.to(scores)
-        outside = None if (eligible := data.eligible) is None else torch.from_numpy(~eligible).T
+        outside = None if members_only or (eligible := data.eligible) is None else torch.from_numpy(~eligible).T
         for values in scores.mT:
             values.copy_(neutralise(values, betas, groups))
             if outside is not None:
