@@ -38,7 +38,9 @@ class ChannelMethod(PanelMethod):
         scores = self.apply(lambda inputs: self.score_rows(inputs)[head, None], 1, data, self.members_only)
         return scores[0].double().numpy()
 
-    def apply(self, score_rows: Callable[[Tensor], Tensor], outputs: int, data: Panel, members_only: bool) -> Tensor:
+    def apply(
+        self, score_rows: Callable[[Tensor], Tensor], outputs: int, data: Panel, members_only: bool = False
+    ) -> Tensor:
         """Whatever `score_rows` makes of the panel's inputs, as neutral scores (outputs, dates + 1, stocks)."""
         wanted = self.selection.ready(data, self.settings.min_history)
         sparse = members_only and data.members is not None
@@ -56,7 +58,7 @@ class ChannelMethod(PanelMethod):
             scores[:, 1:, stocks[block]] = values.unflatten(1, inputs.shape[1:])
         return self.neutral(scores, data, sparse)
 
-    def neutral(self, scores: Tensor, data: Panel, members_only: bool) -> Tensor:
+    def neutral(self, scores: Tensor, data: Panel, members_only: bool = False) -> Tensor:
         """`scores` (outputs, dates + 1, stocks), made neutral in place. Members are made so among themselves."""
         betas, groups = exposures(data, self.settings)
         if self.settings.market_removal == "none" and groups is None:

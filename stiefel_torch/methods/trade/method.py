@@ -92,7 +92,7 @@ class TradeModel(PanelMethod):
         return self.forecaster.lag_shapes()
 
     def _forecasts(self, data: Panel) -> np.ndarray:
-        return self.forecaster.apply(self.forecaster.score_rows, data).numpy()
+        return self.forecaster.apply(self.forecaster.score_rows, len(self.forecaster.settings.horizons), data).numpy()
 
     def _held_out(self, data: Panel) -> np.ndarray:
         """Forecasts of the training data, each from the one member that was not trained on its date."""
