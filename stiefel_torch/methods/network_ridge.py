@@ -42,8 +42,8 @@ def fit_ridge(examples: Examples) -> Ridge:
     """For each head, the ridge whose scores correlate best with the targets of the blocks that it was not fitted on."""
     first, *later = (fold.held_out for fold in examples.folds(FOLDS))
     blocks = [first, *(block[min(examples.gap, len(block) // 2) :] for block in later)]  # so no two share a return
-    means, within = (torch.stack(each) for each in zip(*(_spread(examples, block) for block in blocks), strict=True))
-    cross = torch.stack([_cross(examples, block) for block in blocks])
+    moments = [(*_spread(examples, block), _cross(examples, block)) for block in blocks]
+    means, within, cross = (torch.stack(each).cpu() for each in zip(*moments, strict=True))
     centre = means[:, 0, 1:].mean(0)
     between = means[:, 1:, 1:] - centre.outer(centre)
     variance = (within + between).mean(0).diagonal()
@@ -74,10 +74,10 @@ def _spread(examples: Examples, periods: Tensor) -> tuple[Tensor, Tensor]:
         deviations = (inputs - mean).mul_(shares.sqrt())
         total = total + (deviations @ deviations.mT).sum(0).double()
         means.append(torch.cat([shares.sum(-1), mean[..., 0]], 1))
-    rows = torch.cat(means).cpu().double()
+    rows = torch.cat(means).double()
     rows[:, 0].round_()
     count = rows[:, 0].sum().clamp_min(1)
-    return rows.T @ rows / count, total.cpu() / count
+    return rows.T @ rows / count, total / count
 
 
 def _cross(examples: Examples, periods: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ def _cross(examples: Examples, periods: Tensor) -> Tensor:
     for inputs, targets, mask in examples.in_parts(periods):
         weights = unit(targets) / mask.sum(-1, keepdim=True).clamp_min(1).sqrt()
         total = total + (weights @ inputs.mT).sum(0).double()
-    return total.cpu() / len(periods)
+    return total / len(periods)
 
 
 def _solutions(covariance: Tensor, cross: Tensor) -> Tensor:
