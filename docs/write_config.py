@@ -19,7 +19,9 @@ HEAD = "| Key | Default | Meaning |\n|---|---|---|\n"
 def row(name: str, field: FieldInfo) -> str:
     default = field.get_default(call_default_factory=True)
     choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
-    meaning = field.description + (f" One of {', '.join(f'`{each}`' for each in choices)}." if choices else "")
+    meaning, quoted = field.description, [f"`{each}`" for each in choices]
+    if not all(each in meaning for each in quoted):
+        meaning += f" One of {', '.join(quoted)}."
     return f"| `{name}` | {'none' if default is None else f'`{json.dumps(default)}`'} | {meaning} |\n"
 
 
