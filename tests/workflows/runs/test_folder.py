@@ -11,7 +11,7 @@ import pytest
 
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.workflows.runs.folder import SavedRun, claim, write_atomically
+from stiefel_torch.workflows.runs.folder import FORMAT, SavedRun, claim, write_atomically
 
 CONFIG = TrainConfig()
 
@@ -86,7 +86,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
         ("model", lambda text: text[:3], "model has changed"),
         ("run.json", lambda text: text[:30], "damaged"),
         ("run.json", lambda text: "[]", "damaged"),
-        ("run.json", lambda text: json.dumps({"format": 2}), "upgrade"),
+        ("run.json", lambda text: json.dumps({"format": FORMAT + 1}), "upgrade"),
     ],
 )
 def test_damage_and_newer_formats_are_named(tmp_path, name, change, message):
