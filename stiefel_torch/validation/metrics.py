@@ -26,7 +26,8 @@ class Target:
         self._scored, self._centred = None if scored.all() else scored, centred
         self._count = np.maximum(scored.sum(1), 1)
         values, length = self._aligned(np.where(scored, values, 0.0))
-        self._values, self._inverse = values.astype(dtype, copy=False), _inverse(length)
+        self._values: np.ndarray = values.astype(dtype, copy=False)
+        self._inverse = _inverse(length)
         self.spread = length / np.sqrt(self._count)  # if centred, the standard deviation across stocks
 
     def cosines(self, predicted: np.ndarray, by_stock: bool = False) -> PeriodScores:
