@@ -4,6 +4,7 @@ import itertools
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import alternatives
@@ -71,6 +72,19 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
         case ["write_table"]:
             feature_table(returns).to_parquet(folder / "table.parquet")
             return lambda: None
+        case ["write_bars"]:
+            bars = product.simulate_bars(*returns.shape[::-1], seed=7)
+            long = pd.DataFrame({field: each.stack() for field, each in bars.fields.items()})
+            long.rename_axis(["date", "stock"]).reset_index().to_parquet(folder / "bars.parquet")
+            return lambda: None
+        case ["read_bars"]:
+            return lambda: product.read_bars(folder / "bars.parquet")
+        case ["pandas_pivot"]:
+            return lambda: pd.read_parquet(folder / "bars.parquet").pivot(index="date", columns="stock")
+        case ["bars", kind, *device]:
+            return on_bars(kind, product.read_bars(folder / "bars.parquet"), *device)
+        case ["validate"]:
+            return lambda: product.validate(returns)
         case ["ranker" | "sklearn_ranked_ridge" as ranker]:
             from sklearn.linear_model import Ridge
 
@@ -86,6 +100,15 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
         case ["trials" | "one_at_a_time" as how, goal, *rest]:
             return sweep(how, goal, returns, *rest)
     raise SystemExit(f"no case {name!r}")
+
+
+def on_bars(kind: str, bars: "product.Bars", device: str = "cpu") -> Callable[[], object]:
+    """Each call gets a new panel, since its channels are kept for as long as it lives."""
+    if kind == "predict":
+        model = product.StiefelFactors(delay=1, device=device).fit(bars)
+        return lambda: model.predict(replace(bars))
+    settings = {"goal": "trade"} if kind == "trade" else {"head": kind, "delay": 1}
+    return lambda: product.StiefelFactors(device=device, **settings).fit(replace(bars))
 
 
 def feature_table(returns: pd.DataFrame) -> pd.DataFrame:

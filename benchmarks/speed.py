@@ -39,6 +39,12 @@ PYTHON = {
     "ridge": {"sklearn_ridge": SIZES[:2]},
     "ranker": {"sklearn_ranked_ridge": SIZES},
     "read_returns": {"read_csv": SIZES},
+    "read_bars": {"pandas_pivot": SIZES},
+    "bars linear": {},
+    "bars network": {},
+    "bars trade": {},
+    "bars predict": {},
+    "validate": {},
 }
 
 
@@ -94,6 +100,7 @@ def python() -> None:
     for name, others in PYTHON.items():
         for size in SIZES:
             case("write", size)
+            case("write_bars", size)
             seconds, peak = case(name, size)
             theirs = {other: case(other, size) for other, sizes in others.items() if size in sizes}
             ratios = [f"{other} {own / seconds:.3g}x ({memory:,.0f})" for other, (own, memory) in theirs.items()]
@@ -110,11 +117,14 @@ def commands() -> None:
     for size in SIZES:
         case("write", size)
         case("write_table", size)
+        case("write_bars", size)
         home = folder(size)
-        data = ("--data", home / "prices.csv")
+        data, bars = ("--data", home / "prices.csv"), ("--data", home / "bars.parquet")
         columns[label(size)] = {
             "inspect": command("inspect", data[1]),
             "train": command("train", *data, "--out", home / "train"),
+            "train, on bars": command("train", *bars, "--out", home / "bars", "--set", "delay=1"),
+            "predict, on bars": command("predict", home / "bars", *bars),
             "baseline": command("baseline", *data, "--out", home / "baseline", "--set", "goal=transfer"),
             "sweep sweep": command("sweep", "sweep", *data, "--out", home / "sweep"),
             "predict": command("predict", home / "train", *data),
@@ -137,11 +147,13 @@ def real() -> None:
     runs = {
         "challenge/X_train.csv": ("train", "challenge"),
         "markets/nyse_1993_2007.parquet": ("train",),
+        "bars/csi300_2010_2020/bars.parquet": ("train", "--set=delay=1", "--set=data.universe={}/universe.csv"),
         "ranking/nyse_half_years.csv.gz": ("rank",),
     }
     header("Command", "File", f"Time; x is over the bare imports' {imports():.1f} s")
     for file, words in runs.items():
-        row(" ".join(words), file, command(*words, "--data", Path(data, file), "--out", Path(SCRATCH.name, file)))
+        path, filled = Path(data, file), (word.format(Path(data, file).parent) for word in words)
+        row(" ".join(words), file, command(*filled, "--data", path, "--out", Path(SCRATCH.name, file)))
 
 
 def sweep() -> None:
@@ -162,6 +174,8 @@ def scaling() -> None:
 def gpu() -> None:
     header("Work", "CPU, s", "GPU, s", "Ratio")
     cases = {f"fit {goal} {{}}": (3000, 5000) for goal in GOALS} | {"trials forecast {} 1000": SMALL}
+    cases["bars network {}"] = (3000, 5000)
+    case("write_bars", (3000, 5000))
     for name, size in cases.items():
         cpu, cuda = (case(name.format(device), size)[0] for device in ("cpu", "cuda"))
         row(f"{name.replace(' {}', '')}, {label(size)}", f"{cpu:.2f}", f"{cuda:.2f}", f"{cpu / cuda:.1f}x")

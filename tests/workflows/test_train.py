@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -135,28 +136,29 @@ def test_tensorboard_events(stiefel, small_file, goal, held_out):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("changes", "first", "refits", "fit_from"),
     [
-        {"validation__folds": 2},
-        {"validation__repeats": 2},
-        {"validation__refits": 1},
-        {"validation__window": "rolling"},
-        {"validation__train_days": 50},
-        {"validation__gap": 3},
-        {"baseline__draws": 1},
-        {"baseline__ridge": 100.0},
-        {"market": "mean"},
-        {"market": "beta"},
-        {"seed": 5},
-        {"dtype": "float64"},
-        {"factors": 3},
+        ({"validation__refits": 1}, 135, 1, lambda end: 0),
+        ({"validation__train_days": 50, "validation__refits": 2}, 60, 2, lambda end: 0),
+        ({"validation__train_days": 50, "validation__window": "rolling"}, 60, 5, lambda end: end - 60),
+        ({"validation__train_days": 50, "validation__gap": 3, "validation__refits": 2}, 63, 2, lambda end: 0),
     ],
 )
-def test_every_run_setting_changes_the_scores(stiefel, small_file, change):
-    for name, own in (("before", {}), ("after", change)):
-        stiefel("train", "--data", small_file, "--out", name, goal="in_sample", **(SMALL | own))
-    before, after = ([each["scores"] for each in metrics(name)["protocols"].values()] for name in ("before", "after"))
-    assert before != after
+def test_walk_forward_predictions_equal_refitting_by_hand(stiefel, small_file, changes, first, refits, fit_from):
+    stiefel("train", "--data", small_file, "--out", "run", dtype="float64", **SMALL, **changes)
+    returns, parts = read_returns(small_file), []
+    for start, stop in pairwise(np.linspace(first, 260, refits + 1).round().astype(int)):
+        end = start - changes.get("validation__gap", 0)
+        model = StiefelFactors(depth=10, factors=2, dtype="float64").fit(returns[fit_from(end) : end])
+        parts.append(model.predict(returns)[start:stop])
+    pd.testing.assert_frame_equal(pd.read_parquet("run/predictions.parquet"), pd.concat(parts), check_freq=False)
+
+
+def test_folds_repeats_draws_and_factors_set_what_is_saved(stiefel, small_file):
+    changes = {"validation__folds": 2, "validation__repeats": 3, "factors": 3, "baseline__draws": 7}
+    assert "of 7 won" in stiefel("baseline", "--data", small_file, "--out", "run", **(SMALL | changes))
+    assert load_file("run/refits.safetensors")["other_stocks"].shape == (6, 1, 10)
+    assert load_file("run/model.safetensors")["A"].shape == (10, 3)
 
 
 @pytest.mark.parametrize(
