@@ -101,13 +101,17 @@ def rivals() -> None:
     tested = markets()
     daily, seconds = {name: [market.rival(name) for market in tested] for name in ("qlib", "tuned")}, {}
     for head in ("linear", "auto"):
-        daily[head], seconds[head] = zip(*(market.ours(head=head) for market in tested), strict=True)
+        daily[head], times = zip(*(market.ours(head=head) for market in tested), strict=True)
+        seconds[head] = f"{np.mean(times):.1f}"
     row("IC / rank IC", *(market.folder.name for market in tested), "Mean", "CPU seconds")
     for name, own in daily.items():
-        row(name, *(levels([each]) for each in own), levels(own), f"{np.mean(seconds.get(name, np.nan)):.1f}")
+        row(name, *(levels([each]) for each in own), levels(own), seconds.get(name, ""))
     for name in ("qlib", "tuned"):
         leads = [lead([own], [other]) for own, other in zip(daily["auto"], daily[name], strict=True)]
         row(f"Lead over {name}", *leads, lead(daily["auto"], daily[name]), "")
+    for seed in (1, 2):
+        own = [market.ours(seed=seed)[0] for market in tested]
+        row(f"auto, seed {seed}", *(levels([each]) for each in own), levels(own), "")
 
 
 def ideas() -> None:

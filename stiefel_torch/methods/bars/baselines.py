@@ -14,7 +14,7 @@ from stiefel_torch.methods.bars.scoring import ChannelMethod
 from stiefel_torch.methods.base import Watcher
 from stiefel_torch.methods.network_ridge import fit_ridge
 
-# The penalties of qlib's benchmark on Alpha158, with smaller trees and fewer bins: they are faster, and score higher.
+# After qlib's benchmark on Alpha158, with its L2 penalty and half its L1. Small trees and few bins make it fast.
 _TREES = {"learning_rate": 0.12, "num_leaves": 31, "max_bin": 31, "lambda_l1": 100, "lambda_l2": 580}
 _ROUNDS, _COLUMN_SHARE = 60, 0.4
 _MOST_ROWS = 300_000  # LightGBM is refitted in each split, and this keeps it to about the model's time
