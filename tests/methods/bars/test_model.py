@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+import torch
 from scipy.stats import binomtest, ttest_1samp
 
 from stiefel_torch import StiefelError
@@ -13,6 +14,8 @@ from stiefel_torch.data.simulated import simulate_bars
 from stiefel_torch.inputs.channels import library
 from stiefel_torch.methods.bars.baselines import ChannelLightGBM, ChannelRidge
 from stiefel_torch.methods.bars.method import ChannelModel
+from stiefel_torch.methods.bars.targets import slower_weight
+from stiefel_torch.methods.network_examples import Examples
 from tests import dense
 
 FAIR = {"volume": 0.0, "overnight": 0.0, "interaction": 0.0}
@@ -141,6 +144,14 @@ def test_the_model_aims_at_its_delay_on_returns_alone():
 def test_a_fast_effect_borrows_nothing_from_a_slower_horizon():
     panel = dense.panel(dense.planted(np.array([-0.2, 0.2]), 40, 400))
     assert model_with(head="linear").fit(panel).training["slower_weights"] == [0.0]
+
+
+@pytest.mark.parametrize(("sign", "weight"), [(1, 1.0), (-1, 0.0)])
+def test_a_slower_target_is_borrowed_from_when_it_shows_the_same_effect_more_clearly(sign, weight):
+    generator = torch.Generator().manual_seed(0)
+    inputs, noise = torch.randn(80, 40, 50, generator=generator), torch.randn(2, 80, 1, 50, generator=generator)
+    own, slower = 0.08 * inputs[:, :1] + noise[0], sign * 0.3 * inputs[:, :1] + noise[1]
+    assert slower_weight(Examples(inputs, own, torch.ones_like(own, dtype=torch.bool)), slower) == weight
 
 
 def test_wrong_prices_are_not_learnt_as_a_reversal():
