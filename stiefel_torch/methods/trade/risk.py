@@ -4,7 +4,7 @@ import numpy as np
 
 from stiefel_torch.data.panel import Panel
 
-# The usual choices for daily data. On three markets, halving or doubling one moved the Sharpe ratio by under a tenth.
+# The usual choices for daily data. On three markets, windows of 125 and 500 did worse, and faster refreshes no better.
 _WINDOW = 250  # rows from which correlations are estimated
 _REFRESH = 63  # rows between estimates
 _HALF_LIFE = 40  # of the mean absolute return
