@@ -76,11 +76,13 @@ def verdict(evidence: Evidence, model: str, metrics: Sequence[str], picked_from:
     ways = {
         name: f"{each.mean:.4f}" for name, each in evidence.each_way(model, metric).items() if each.mean is not None
     }
-    if others := [f"{value} {name}" for name, value in ways.items() if value != ways[treatment]]:
+    names = {value: name for name, value in ways.items()}  # of two that agree, the later says more
+    if others := [f"{value} {name}" for value, name in names.items() if value != ways[treatment]]:
         sentences.append(f"That is {treatment}; it is {' and '.join(others)}.")
 
     beaten = rivals(evidence, model, metric)
-    sides = {YES: "better than", NOT_SHOWN: "not distinguishable from", NO: "worse than"}
+    ahead = "better than" if score.mean > 0 else "less far below zero than"
+    sides = {YES: ahead, NOT_SHOWN: "not distinguishable from", NO: "worse than"}
     groups = {words: [method for method in beaten if beaten[method] == side] for side, words in sides.items()}
     if comparisons := "; ".join(f"{words} {', '.join(methods)}" for words, methods in groups.items() if methods):
         sentences.append(f"It is {comparisons}.")

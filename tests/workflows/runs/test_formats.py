@@ -56,3 +56,11 @@ def test_a_run_made_on_a_gpu_predicts_without_one(stiefel, kind, data, monkeypat
     manifest.write_text(json.dumps(content))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     assert stiefel("predict", "run", "--data", SAVED / data) == stiefel("predict", SAVED / kind, "--data", SAVED / data)
+
+
+def test_a_saved_book_of_format_2_predicts_and_trades_as_it_did(stiefel):
+    saved = SAVED.with_name("format_2")
+    predicted = pd.read_csv(io.StringIO(stiefel("predict", saved / "trade", "--data", saved / "bars.csv")))
+    pd.testing.assert_frame_equal(predicted, pd.read_csv(saved / "trade.csv"), atol=1e-4)
+    result = load_run(saved / "trade")
+    pd.testing.assert_frame_equal(result.traded_again().books.headline, result.books.headline, atol=1e-6)
