@@ -1,5 +1,7 @@
 """Where the `stiefel` process starts."""
 
+import atexit
+import gc
 import signal
 
 
@@ -10,6 +12,10 @@ def start() -> None:
     """
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a shell's background job ignores Ctrl-C
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # PyTorch's import makes about a million objects that last. Searching them for garbage, over and over and once more
+    # at the exit, is a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from stiefel_torch.cli.main import main
 
     main()

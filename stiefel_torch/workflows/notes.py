@@ -9,6 +9,8 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.validation.splits import LATER_DATES
 from stiefel_torch.validation.study import Findings
 
+_FOR_CHANNELS_TOO = {"whitening", "noise_edge"}  # of the [forecast] table
+
 
 def makes_submission(config: TrainConfig) -> bool:
     """Whether the model is one that the challenge takes."""
@@ -29,8 +31,14 @@ def notes_on(panel: Panel, config: TrainConfig, found: Mapping[str, Findings]) -
     if config.market_removal == "none" and LATER_DATES in found and found[LATER_DATES].model is not None:
         notes.append("The market's move is left in, as in the challenge, so a cosine also rewards market direction.")
     for goal, own in (("transfer", config.transfer), ("forecast", config.forecast)):
-        if (goal != config.goal or config.uses_channels(panel.fields)) and own.model_dump() != type(own)().model_dump():
-            notes.append(f"The [{goal}] settings were not used: they are for that goal's plain filter of returns.")
+        unused = set(own.model_dump(exclude_defaults=True))
+        if config.uses_channels(panel.fields):
+            unused -= _FOR_CHANNELS_TOO if goal == "forecast" else set()
+        elif goal == config.goal:
+            continue
+        if unused:
+            keys = ", ".join(sorted(unused))
+            notes.append(f"These [{goal}] settings were not used, being for that goal's plain filter: {keys}.")
     if config.sweep.space:
         notes.append("The [sweep] settings were not used; stiefel sweep runs them.")
     if unfinished := sum(ending.get("reason") == "step limit" for each in found.values() for ending in each.endings):
