@@ -11,20 +11,10 @@ from scipy.signal import fftconvolve
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from stiefel_torch import StiefelError, StiefelFactors, load_run, simulate_bars, simulate_market, validate
+from tests.own_models import Rule
 
 RETURNS = simulate_market(12, 260, weights=np.array([-0.3]))
 SMALL = {"depth": 10, "factors": 2, "baseline": {"draws": 5}}
-
-
-class Rule:
-    def __init__(self, function):
-        self.function = function
-
-    def fit(self, data):
-        return self
-
-    def predict(self, data):
-        return self.function(data)
 
 
 def reversal(returns):

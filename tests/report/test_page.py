@@ -14,20 +14,11 @@ from stiefel_torch.report.page import without_folders, write_report
 from stiefel_torch.validation.books.result import LIMITS
 from stiefel_torch.workflows.runs import storage
 from stiefel_torch.workflows.runs.folder import SavedRun
+from tests.own_models import Rule
 from tests.report.pages import MARKUP, market, page_of, shown, text, trained
 
 FORMAT_1 = Path(__file__).parents[1] / "workflows/runs/format_1"
 QUICK = {"depth": 10, "factors": 3, "validation": {"folds": 0, "refits": 1}, "baselines": False}
-
-
-class Rule:
-    """A user's model that learns nothing."""
-
-    def __init__(self, predict):
-        self.predict = predict
-
-    def fit(self, data):
-        return self
 
 
 def test_the_verdict_comes_first_with_every_score_and_interval(run, page):
