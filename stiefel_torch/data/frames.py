@@ -10,7 +10,7 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.axes import LONG, check_axes, row_dates
 from stiefel_torch.data.files import names
 from stiefel_torch.data.market.calendars import frequency
-from stiefel_torch.data.market.marks import LARGEST_RETURN, Evidence, Marks, mark_doubts, refuse_returns
+from stiefel_torch.data.market.marks import LARGEST_RETURN, Marks, QuoteFacts, mark_doubts, refuse_returns
 from stiefel_torch.data.market.values import frame_is_in_percent, missing_codes
 from stiefel_torch.data.panel import Panel, describe
 from stiefel_torch.errors import StiefelError
@@ -43,7 +43,7 @@ def as_panel(data: Any, *, marks: bool = True) -> Panel:
     name, periods_per_year = frequency(dates)
     # Rows without dates may be months, whose returns are larger.
     values = _fractions(values, index, frame.columns, periods_per_year if isinstance(dates, pd.DatetimeIndex) else 12)
-    found = mark_doubts(values, dates, frame.columns, DataSettings(), Evidence()) if marks else Marks()
+    found = mark_doubts(values, dates, frame.columns, DataSettings(), QuoteFacts()) if marks else Marks()
     returns = pd.DataFrame(values, index, frame.columns, copy=False)
     summary = describe(returns, found.doubts, "a frame", "frame", frequency=name, periods_per_year=periods_per_year)
     return Panel(returns, summary, found.doubts, doubts_on_the_day=found.on_the_day)

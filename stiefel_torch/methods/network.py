@@ -14,13 +14,13 @@ from stiefel_torch.engine.steppers import stepper_for
 from stiefel_torch.engine.trainer import Progress, shuffled_batches, train
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import Customisation
-from stiefel_torch.methods.network_examples import Examples, Fold
+from stiefel_torch.methods.network_examples import Examples, MemberSplit
 from stiefel_torch.methods.network_objective import NetworkObjective, Stage
 from stiefel_torch.methods.network_ridge import FOLDS, fit_ridge
 from stiefel_torch.methods.network_start import starting_network
 
 
-class Recipe(NamedTuple):
+class StepPlan(NamedTuple):
     """Step lengths for A and for the head, the share of `training.steps` to take, and how many stages to judge."""
 
     rates: tuple[float, float]
@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
 
 
 # These were chosen on the training years of three markets; see docs/bars.md. A linear head starts near its optimum.
-_NETWORK, _LINEAR = Recipe((0.3, 0.003), 1.0, 5), Recipe((0.02, 0.003), 0.05, 1)
+_NETWORK, _LINEAR = StepPlan((0.3, 0.003), 1.0, 5), StepPlan((0.02, 0.003), 0.05, 1)
 _BATCH_CELLS, _LEAST_BATCH_PERIODS = 2400, 8
 _SEARCH_BATCHES = 8  # a line search trusts its batch, so it gets this many at once
 _PASSES_BEFORE_STOPPING = 8  # until then, a worse stage is more likely the noise of the steps than overfitting
@@ -109,7 +109,7 @@ def fit_network(
     return NetworkFit(best.network, best.held_out, stop._asdict() | facts)
 
 
-def _batches(folds: list[Fold], size: int, seed: int) -> Iterator[Tensor]:
+def _batches(folds: list[MemberSplit], size: int, seed: int) -> Iterator[Tensor]:
     """For each step, `size` of each member's own training periods: (members, size)."""
     passes = [shuffled_batches(len(fold.training), len(fold.training), seed + at) for at, fold in enumerate(folds)]
     waiting = [fold.training[:0] for fold in folds]

@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     mask: Tensor
 
 
-class Fold(NamedTuple):
+class MemberSplit(NamedTuple):
     """The periods that one member is trained on, and those that it is judged on, as positions on the CPU."""
 
     training: Tensor
@@ -62,13 +62,13 @@ class Examples:
         """A few periods, evenly spread."""
         return self.take(torch.linspace(0, len(self.inputs) - 1, _SAMPLE_PERIODS).long().unique())
 
-    def folds(self, count: int) -> list[Fold]:
+    def folds(self, count: int) -> list[MemberSplit]:
         """Up to `count` blocks of consecutive periods. Training stays `gap` away from each, if that leaves any."""
         every = torch.arange(len(self.inputs))
         folds = []
         for block in every.tensor_split(min(count, len(every))):
             distance = torch.maximum(block[0] - every, every - block[-1])
-            folds.append(Fold(every[distance >= min(self.gap + 1, int(distance.max()))], block))
+            folds.append(MemberSplit(every[distance >= min(self.gap + 1, int(distance.max()))], block))
         return folds
 
 

@@ -9,7 +9,7 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.heads import FactorNetwork
 from stiefel_torch.engine.losses import cosine, each_loss, loss_for, scalar
 from stiefel_torch.methods.base import Customisation
-from stiefel_torch.methods.network_examples import Examples, Fold, centre
+from stiefel_torch.methods.network_examples import Examples, MemberSplit, centre
 
 
 class Stage(NamedTuple):
@@ -33,7 +33,9 @@ class Stage(NamedTuple):
 class NetworkObjective:
     """The settings' loss, as a mean over heads, plus any penalty: on a batch, or on the held-out blocks."""
 
-    def __init__(self, examples: Examples, folds: list[Fold], settings: ModelSettings, own: Customisation) -> None:
+    def __init__(
+        self, examples: Examples, folds: list[MemberSplit], settings: ModelSettings, own: Customisation
+    ) -> None:
         self.examples, self.folds = examples, folds
         self.loss, self.penalty = loss_for(settings.training, own.loss), own.penalty
 

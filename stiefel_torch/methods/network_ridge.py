@@ -15,7 +15,7 @@ _COVARIANCE_CELLS = 40_000  # of each fold: covariances are far larger than thei
 _LEAST_SPREAD = 1e-3  # of an input's size: half precision cannot tell less from a constant
 
 
-class Ridge(NamedTuple):
+class RidgeFit(NamedTuple):
     """Weights w = (C + λI)⁻¹ b on standardised inputs (Hoerl and Kennard, 1970), on the CPU in float64.
 
     Attributes:
@@ -38,7 +38,7 @@ class Ridge(NamedTuple):
 
 
 @remembered
-def fit_ridge(examples: Examples) -> Ridge:
+def fit_ridge(examples: Examples) -> RidgeFit:
     """For each head, the ridge whose scores correlate best with the targets of the blocks that it was not fitted on."""
     first, *later = (fold.held_out for fold in examples.folds(FOLDS))
     blocks = [first, *(block[min(examples.gap, len(block) // 2) :] for block in later)]  # so no two share a return
@@ -60,7 +60,7 @@ def fit_ridge(examples: Examples) -> Ridge:
     by_fold = tried[best, :, heads].transpose(0, 1)
     held_out = (_standardised(by_fold, covariance) @ cross.mT).mean(0)
     weights, by_fold = (_standardised(each, covariance.mean(0)) for each in (weights, by_fold))
-    return Ridge(centre, scale, correlation, weights, by_fold, _SHRINKAGES[best], held_out)
+    return RidgeFit(centre, scale, correlation, weights, by_fold, _SHRINKAGES[best], held_out)
 
 
 def _spread(examples: Examples, periods: Tensor) -> tuple[Tensor, Tensor]:

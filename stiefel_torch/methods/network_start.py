@@ -4,7 +4,7 @@ import torch
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.heads import FactorNetwork
-from stiefel_torch.methods.network_ridge import Ridge
+from stiefel_torch.methods.network_ridge import RidgeFit
 
 # These were chosen on the training years of three markets; see docs/bars.md.
 _UNITS = 32
@@ -12,7 +12,7 @@ _DAMPING = 2.0  # whitening leaves alone the directions with less than this many
 _LINEAR_SIZE, _BIAS_SIZE, _OUTPUT_SIZE = 0.5, 0.5, 0.2
 
 
-def starting_network(ridge: Ridge, settings: ModelSettings) -> FactorNetwork:
+def starting_network(ridge: RidgeFit, settings: ModelSettings) -> FactorNetwork:
     """A member for each fold, in float64. Its first factors and its beta give that fold's ridge; the rest is random."""
     generator = torch.Generator().manual_seed(settings.seed)
     members, heads, inputs = ridge.by_fold.shape

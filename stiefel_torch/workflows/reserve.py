@@ -16,7 +16,7 @@ from stiefel_torch.validation import protocols
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split, hold_out_stocks
 
 
-class Selection(NamedTuple):
+class TuningSet(NamedTuple):
     """All that the choice may see: the data, their splits, and the one config by which every trial is scored."""
 
     data: Panel
@@ -24,12 +24,12 @@ class Selection(NamedTuple):
     scoring: TrainConfig
 
 
-def divide(panel: Panel, config: TrainConfig, trials: Sequence[Trial]) -> tuple[list[Trial], Selection, Protocol]:
+def divide(panel: Panel, config: TrainConfig, trials: Sequence[Trial]) -> tuple[list[Trial], TuningSet, Protocol]:
     """The trials, with an error for each that the data are too short for; what they compete on; and the reserve."""
     by_dates = GOALS[config.goal].protocol == LATER_DATES
     by_stocks = None if by_dates else _reserve_stocks(panel, config)
 
-    def divided(depth: int, horizon: int) -> tuple[Selection, Protocol]:
+    def divided(depth: int, horizon: int) -> tuple[TuningSet, Protocol]:
         horizons = list(dict.fromkeys([config.horizons[0], horizon]))
         scoring = config.model_copy(update={"depth": depth, "horizons": horizons})
         return _by_dates(panel, scoring) if by_stocks is None else _by_stocks(panel, scoring, *by_stocks)
@@ -52,13 +52,13 @@ def divide(panel: Panel, config: TrainConfig, trials: Sequence[Trial]) -> tuple[
     return checked, selection, replace(reserved, meaning=f"{reserved.meaning} The sweep never saw them.")
 
 
-def _by_dates(panel: Panel, config: TrainConfig) -> tuple[Selection, Protocol]:
+def _by_dates(panel: Panel, config: TrainConfig) -> tuple[TuningSet, Protocol]:
     days = len(panel.returns)
     fewest = protocols.BLOCK_DAYS + config.delay + max(config.horizons)
     boundary = max(1, days - max(fewest, round(config.sweep.reserve * (days - config.depth))))
     visible = panel.cut(range(boundary))
     inner, reserved = protocols.walk_forward(visible, config), protocols.walk_forward(panel, config, boundary)
-    return Selection(visible, _splits(inner, config), config), reserved
+    return TuningSet(visible, _splits(inner, config), config), reserved
 
 
 def _reserve_stocks(panel: Panel, config: TrainConfig) -> tuple[np.ndarray, Panel, Protocol]:
@@ -75,7 +75,7 @@ def _reserve_stocks(panel: Panel, config: TrainConfig) -> tuple[np.ndarray, Pane
 
 def _by_stocks(
     panel: Panel, config: TrainConfig, reserved: np.ndarray, visible: Panel, folds: Protocol
-) -> tuple[Selection, Protocol]:
+) -> tuple[TuningSet, Protocol]:
     days, stocks = panel.returns.shape
     if days <= config.depth + config.delay + max(config.horizons):
         folds = Protocol(OTHER_STOCKS, "the data are too short.")
@@ -83,7 +83,7 @@ def _by_stocks(
     splits = [replace(split, score_periods=periods) for split in _splits(folds, config)]
     meaning = f"{len(reserved)} stocks held out, on the training dates: not a forecast."
     held_out = Protocol(OTHER_STOCKS, meaning, [hold_out_stocks(reserved, stocks, periods)])
-    return Selection(visible, splits, config), held_out
+    return TuningSet(visible, splits, config), held_out
 
 
 def _splits(protocol: Protocol, config: TrainConfig) -> list[Split]:

@@ -14,7 +14,7 @@ from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol
 from stiefel_torch.workflows.inputs import Reporter
 from stiefel_torch.workflows.parallel import check_scheduler
-from stiefel_torch.workflows.reserve import Selection, divide
+from stiefel_torch.workflows.reserve import TuningSet, divide
 from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.board import Board
 from stiefel_torch.workflows.runs.folder import RunFolder, claim, to_json, to_toml
@@ -68,7 +68,7 @@ def _reading_for_all(config: TrainConfig, trials: Sequence[Trial]) -> TrainConfi
 
 
 def _results(
-    selection: Selection, trials: list[Trial], folder: RunFolder, board: Board, scheduler: str | None, report: Reporter
+    selection: TuningSet, trials: list[Trial], folder: RunFolder, board: Board, scheduler: str | None, report: Reporter
 ) -> list[dict[str, Any]]:
     """Every trial's result, in order. Each also becomes a row of TensorBoard's HParams."""
     results = {}
@@ -84,7 +84,7 @@ def _results(
 
 
 def _outcomes(
-    selection: Selection, trials: list[Trial], folder: RunFolder, scheduler: str | None
+    selection: TuningSet, trials: list[Trial], folder: RunFolder, scheduler: str | None
 ) -> Iterator[dict[int, Outcome]]:
     """First all that is known, from the settings or from an earlier attempt. Then each chunk, kept as it ends."""
     known: dict[int, Outcome] = {trial.number: trial.error for trial in trials if trial.error is not None}

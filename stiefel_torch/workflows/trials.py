@@ -21,7 +21,7 @@ from stiefel_torch.validation.study import Fold
 from stiefel_torch.validation.trading import books_of, traded_market
 from stiefel_torch.validation.treatments import treatments_of
 from stiefel_torch.workflows.parallel import run_tasks
-from stiefel_torch.workflows.reserve import Selection
+from stiefel_torch.workflows.reserve import TuningSet
 
 # A chunk's size depends on the data alone, so that batches and their rounding are the same on any number of cores.
 _VALUES_IN_A_CHUNK, _TRIALS_IN_A_CHUNK = 2**22, 32
@@ -44,7 +44,7 @@ def selection_metric(config: TrainConfig) -> str:
     return "net Sharpe ratio" if config.goal == "trade" else "mean cosine"
 
 
-def chunks_of(selection: Selection, configs: Mapping[int, TrainConfig]) -> list[Chunk]:
+def chunks_of(selection: TuningSet, configs: Mapping[int, TrainConfig]) -> list[Chunk]:
     """Plain filters in chunks, with those that can share a batch side by side, and any other model by itself."""
     cells, splits = selection.data.returns.size, len(selection.splits)
     at_once = min(max(1, _VALUES_IN_A_CHUNK // cells), _TRIALS_IN_A_CHUNK)
@@ -75,7 +75,7 @@ def chunks_of(selection: Selection, configs: Mapping[int, TrainConfig]) -> list[
 
 
 def run_chunks(
-    selection: Selection, chunks: Sequence[Chunk], scheduler: str | None
+    selection: TuningSet, chunks: Sequence[Chunk], scheduler: str | None
 ) -> Iterator[tuple[Chunk, dict[int, Outcome]]]:
     """Each chunk with its outcomes, as it ends. Only the chunks that use this machine's GPU stay in this process."""
     on_gpu = [chunk for chunk in chunks if chunk.on_gpu and scheduler is None]
@@ -84,7 +84,7 @@ def run_chunks(
     yield from run_tasks(score_chunk, selection, others, scheduler, sum(chunk.seconds for chunk in others))
 
 
-def score_chunk(selection: Selection, chunk: Chunk) -> dict[int, Outcome]:
+def score_chunk(selection: TuningSet, chunk: Chunk) -> dict[int, Outcome]:
     """Each trial's score on what the splits hold out, under the least favourable treatment of doubtful values."""
     data, splits, scoring = selection
     treatments, trades = treatments_of(data), scoring.goal == "trade"
@@ -124,7 +124,7 @@ def _fitted(models: Sequence[PanelMethod], data: Panel) -> Sequence[PanelMethod 
         return [error]
 
 
-def _net_sharpe(selection: Selection, config: TrainConfig, predicted: np.ndarray) -> Outcome:
+def _net_sharpe(selection: TuningSet, config: TrainConfig, predicted: np.ndarray) -> Outcome:
     """From the backtester, at the sweep's own cost and delay, whatever cost the trial trained for."""
     data, splits, scoring = selection
     periods = range(splits[0].score_periods.start, splits[-1].score_periods.stop)

@@ -12,7 +12,7 @@ from stiefel_torch.data.layouts.quotes import Quotes, Reading
 from stiefel_torch.data.market import cleaning
 from stiefel_torch.data.market.calendars import frequency
 from stiefel_torch.data.market.groups import with_groups
-from stiefel_torch.data.market.marks import LARGEST_RETURN, Evidence, Marks, mark_doubts, refuse_returns
+from stiefel_torch.data.market.marks import LARGEST_RETURN, Marks, QuoteFacts, mark_doubts, refuse_returns
 from stiefel_torch.data.market.universe import rule_size, with_universe
 from stiefel_torch.data.market.values import check_values, find_values
 from stiefel_torch.data.panel import Panel, describe
@@ -66,7 +66,7 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
     if priced is not None and idle is not None:
         priced &= ~idle
     _refuse_nothing(quotes.values, date_count, kind, reading)
-    evidence = Evidence(cleaning.named_arrays(quotes), quotes.adjusted, priced)
+    evidence = QuoteFacts(cleaning.named_arrays(quotes), quotes.adjusted, priced)
     marks = _marks(quotes, evidence, settings, as_given=as_given)
 
     rows = slice(1 if kind == "prices" else 0, None)  # the first prices have no return
@@ -100,7 +100,7 @@ def _kind(quotes: Quotes, reading: Reading, settings: DataSettings) -> str:
     return settings.values
 
 
-def _marks(quotes: Quotes, evidence: Evidence, settings: DataSettings, *, as_given: bool) -> Marks:
+def _marks(quotes: Quotes, evidence: QuoteFacts, settings: DataSettings, *, as_given: bool) -> Marks:
     """Mark the returns. One that no price can make is marked and held within bounds, or else it is an error."""
     returns, unmarked = quotes.values, as_given and settings.bad_ticks == "auto"
     if unmarked or settings.bad_ticks == "none":

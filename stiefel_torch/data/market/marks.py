@@ -24,7 +24,7 @@ _HOLE_STEPS = 1.75  # under two usual steps, so that one missing month is a hole
 
 
 @dataclass(frozen=True)
-class Evidence:
+class QuoteFacts:
     """What is known beside the returns, in arrays of their shape.
 
     Attributes:
@@ -46,7 +46,7 @@ class Marks(NamedTuple):
 
 
 def mark_doubts(
-    returns: np.ndarray, dates: pd.Index, stocks: pd.Index, settings: DataSettings, evidence: Evidence
+    returns: np.ndarray, dates: pd.Index, stocks: pd.Index, settings: DataSettings, evidence: QuoteFacts
 ) -> Marks:
     """A `Doubt` for each doubtful one of `returns`, of shape (dates, stocks), which are left as they are."""
     days = calendars.days_spanned(dates)

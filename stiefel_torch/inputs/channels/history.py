@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.inputs.channels.market import LARGEST_MOVE, Market, ranks_of, tensor_of
+from stiefel_torch.inputs.channels.market import LARGEST_MOVE, MarketSeries, ranks_of, tensor_of
 from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing, finite
 
 _LARGEST_VOLUME_MOVE = 3.0  # in logs: twenty times the usual
@@ -20,7 +20,7 @@ class History:
     Series are shared between channels, so nothing may write to them. A day without trade has zero in all but `field`.
     """
 
-    def __init__(self, data: Panel, market: Market, fields: Collection[str], stocks: np.ndarray) -> None:
+    def __init__(self, data: Panel, market: MarketSeries, fields: Collection[str], stocks: np.ndarray) -> None:
         self._data, self._fields, self._stocks, self.market = data, fields, stocks, market
         self._columns = torch.from_numpy(stocks).to(market.returns.device, non_blocking=True)
         self._trailing: dict[int, tuple[Tensor, Trailing]] = {}

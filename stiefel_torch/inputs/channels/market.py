@@ -21,7 +21,7 @@ def tensor_of(values: pd.DataFrame | np.ndarray, device: torch.device) -> Tensor
     return torch.from_numpy(np.array(values, np.float32, order="C")).to(device)
 
 
-class Market:
+class MarketSeries:
     """Tensors (dates, stocks) or (dates, 1), in which row t uses no later row.
 
     Attributes:
@@ -66,8 +66,8 @@ class Market:
 
 
 @remembered
-def market_of(data: Panel, depth: int, device: torch.device) -> Market:
-    return Market(data, depth, device)
+def market_of(data: Panel, depth: int, device: torch.device) -> MarketSeries:
+    return MarketSeries(data, depth, device)
 
 
 @remembered

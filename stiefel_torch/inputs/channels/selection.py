@@ -15,7 +15,7 @@ from stiefel_torch.engine.device import working_set
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.history import History
 from stiefel_torch.inputs.channels.library import CHANNELS, Channel, column_channel
-from stiefel_torch.inputs.channels.market import Market, market_of
+from stiefel_torch.inputs.channels.market import MarketSeries, market_of
 from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing
 
 BARS = ("open", "high", "low", "close", "volume")
@@ -71,7 +71,7 @@ class Selection:
         """How many rows an input may depend on; see the library's rule."""
         return self.depth + 2 * min(QUARTER, self.depth) + 1
 
-    def market(self, data: Panel, device: torch.device = CPU) -> Market:
+    def market(self, data: Panel, device: torch.device = CPU) -> MarketSeries:
         return market_of(data, self.depth, device)
 
     def ready(self, data: Panel, min_history: float, device: torch.device = CPU) -> Tensor:

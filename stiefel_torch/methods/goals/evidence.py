@@ -12,14 +12,14 @@ from stiefel_torch.engine.targets import Task, trailing_sum
 from stiefel_torch.methods.goals.scaling import reciprocal
 
 
-class Evidence(NamedTuple):
+class LagCorrelations(NamedTuple):
     """`correlation` (lags,) in float64 on the CPU, and the variance of an entry's sampling error."""
 
     correlation: Tensor
     noise: float
 
 
-def lag_evidence(inputs: Tensor, targets: Tensor, extra: int = 0) -> Evidence:
+def lag_evidence(inputs: Tensor, targets: Tensor, extra: int = 0) -> LagCorrelations:
     """The mean over days of <x_(t-k), y_t> / |x|, where |x| is the typical length of the inputs in day t's window.
 
     `inputs` is (stocks, days) and `targets` (stocks, days - depth); there are depth + `extra` lags. The noise
@@ -33,7 +33,7 @@ def lag_evidence(inputs: Tensor, targets: Tensor, extra: int = 0) -> Evidence:
     correlation = products.sum(0).to("cpu", torch.float64) / days
     scatter = (sum_of_squares(products, 0)[0].to(correlation) / days - correlation.square())[:depth]
     importance = 1 / torch.arange(1, depth + 1, dtype=torch.float64)
-    return Evidence(correlation, max(float(scatter @ importance / importance.sum()) / days, 1e-12))
+    return LagCorrelations(correlation, max(float(scatter @ importance / importance.sum()) / days, 1e-12))
 
 
 def one_day(task: Task) -> Task:

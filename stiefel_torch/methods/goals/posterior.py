@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.goals import GoalSettings
-from stiefel_torch.methods.goals.evidence import Evidence
+from stiefel_torch.methods.goals.evidence import LagCorrelations
 
 # Each table gives the values that `auto` weighs, with their prior probabilities. They were chosen on the markets of
 # docs/goals.md, and leave some weight on effects far larger than any found there.
@@ -33,7 +33,7 @@ class Posterior(NamedTuple):
     gain: Tensor
 
 
-def posterior(evidence: Evidence, settings: GoalSettings) -> Posterior:
+def posterior(evidence: LagCorrelations, settings: GoalSettings) -> Posterior:
     """Fit the curve and the spikes in turn, each to what the other leaves."""
     measured, noise = evidence
     spikes = torch.zeros_like(measured)

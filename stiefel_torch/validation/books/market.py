@@ -25,7 +25,7 @@ _SMALLEST_LIMIT = 0.045  # China and India have daily limits of 5%, which roundi
 _CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}
 
 
-class Moves(NamedTuple):
+class CellReturns(NamedTuple):
     """A few cells, and their returns."""
 
     rows: np.ndarray
@@ -163,18 +163,18 @@ class Market:
             liquid &= value >= np.partition(value, -most, axis=1)[:, -most, None]
         return liquid
 
-    def _set_doubtful_aside(self) -> dict[str, Moves]:
+    def _set_doubtful_aside(self) -> dict[str, CellReturns]:
         """A move across a gap counts under every treatment: whoever held the stock could not get out of it."""
         marks = self._panel.doubts
         doubts = np.zeros(self.priced.shape, np.int8) if marks is None else marks[self._first :]
         rows, columns = np.nonzero((doubts != 0) & (doubts != Doubt.GAP.value) & (self.sound_returns != 0))
-        moves = Moves(rows, columns, self.sound_returns[rows, columns])
+        moves = CellReturns(rows, columns, self.sound_returns[rows, columns])
         self.sound_returns[rows, columns] = 0
-        found: dict[str, Moves] = {}
+        found: dict[str, CellReturns] = {}
         for name, left_out in TREATMENTS.items():
             counted = ~np.isin(doubts[rows, columns], left_out)
             if all(counted.sum() < len(earlier.rows) for earlier in found.values()):
-                found[name] = Moves(*(each[counted] for each in moves))
+                found[name] = CellReturns(*(each[counted] for each in moves))
         return found
 
 

@@ -6,7 +6,7 @@ import torch
 
 from stiefel_torch.config.goals import GoalSettings
 from stiefel_torch.methods.goals.components import shared_components
-from stiefel_torch.methods.goals.evidence import Evidence, lag_evidence
+from stiefel_torch.methods.goals.evidence import LagCorrelations, lag_evidence
 from stiefel_torch.methods.goals.posterior import posterior
 from tests import dense
 
@@ -14,7 +14,7 @@ LAG = np.arange(1, 251)
 
 
 def posterior_mean(measured, noise, **settings):
-    return posterior(Evidence(torch.tensor(measured), noise), GoalSettings(**settings)).mean.numpy()
+    return posterior(LagCorrelations(torch.tensor(measured), noise), GoalSettings(**settings)).mean.numpy()
 
 
 @pytest.mark.parametrize(
