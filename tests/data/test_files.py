@@ -22,7 +22,7 @@ NOISE = np.random.default_rng(0).bytes(2000)
     [
         ("a.csv", "", "empty"),
         ("a.csv", "\n\n", "no table"),
-        ("a.csv", "Date,A,B\n", "no table"),
+        ("a.csv", "Date,A,B\n", "no row of data"),
         ("a.csv", "<html><body>Too many requests</body></html>", "no table"),
         ("a.csv", NOISE, "not CSV"),
         ("a.csv", TEXT[:-20], "row 31 has"),

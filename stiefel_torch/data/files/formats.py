@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.cells import as_text, is_numeric, matches
 from stiefel_torch.data.files.delimited import read_text
-from stiefel_torch.data.files.headers import find_tables
+from stiefel_torch.data.files.headers import find_tables, is_header_alone
 from stiefel_torch.data.files.limits import check_bytes
 from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
 from stiefel_torch.data.files.rows import select_rows
-from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
+from stiefel_torch.data.files.table import EmptyTableError, Grid, HeaderAloneError, Table
 from stiefel_torch.data.files.typed import is_partitioned, read_parquet, read_partitions
 from stiefel_torch.data.files.workbooks import read_sheets
 from stiefel_torch.errors import StiefelError
@@ -92,7 +92,10 @@ def load_cells(path: Path, settings: DataSettings) -> list[Grid | Table]:
 def only_table(contents: list[Grid | Table], settings: DataSettings) -> Table:
     """The only table in a file's contents, or the one that `data.table` picks."""
     found = [find_tables(each, settings) if isinstance(each, Grid) else [(each, None)] for each in contents]
-    return _choose([table for tables in found for table in tables], settings)
+    tables = [table for each in found for table in each]
+    if not tables and any(isinstance(each, Grid) and is_header_alone(each) for each in contents):
+        raise HeaderAloneError("there is a header, but no row of data under it")
+    return _choose(tables, settings)
 
 
 def _read(stream: IO[bytes], suffix: str, name: str, settings: DataSettings) -> list[Grid | Table]:

@@ -8,6 +8,7 @@ import pandas as pd
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.numbers import parse_numbers
+from stiefel_torch.data.files.table import HeaderAloneError
 from stiefel_torch.data.market.activity import idle_periods, stopped
 from stiefel_torch.data.market.lists import stock_table, ticker_column, value_column
 from stiefel_torch.data.panel import Panel
@@ -25,13 +26,19 @@ _ROUNDING = 1e-6  # of a weight that was written to a file
 def read_holdings(source: str | Path | pd.DataFrame, stocks: pd.Index, settings: DataSettings) -> pd.Series:
     """Each stock's share of the capital, negative if short, from a table with a ticker and a weight in each row.
 
-    An earlier output of `predict` will do. Tickers are spelt as in `stocks`, or kept as they are if not there.
+    An earlier output of `predict` will do, and a header alone means that nothing is held. Tickers are spelt as in
+    `stocks`, or kept as they are if not there.
     """
+    nothing = pd.Series(index=stocks[:0], dtype=float, name="held")
     try:
         table = stock_table(source, stocks, settings)
+        if table.empty:
+            return nothing
         tickers, positions = ticker_column(table, stocks)
         column = value_column(table, tickers, _WEIGHT)
         weights = parse_numbers(table[[column]], DataSettings())[column].to_numpy()
+    except HeaderAloneError:
+        return nothing
     except StiefelError as error:
         raise StiefelError(f"the holdings: {error}") from None
     return pd.Series(weights, np.where(positions >= 0, stocks[positions], table[tickers].astype(str)), name="held")

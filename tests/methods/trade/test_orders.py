@@ -55,3 +55,25 @@ def test_holdings_that_cannot_be_weights_are_refused(tmp_path, text, cause):
     (path := tmp_path / "held.csv").write_text(text)
     with pytest.raises(StiefelError, match=cause):
         trades(MODEL, PANEL, read_holdings(path, STOCKS, DataSettings()))
+
+
+@pytest.mark.parametrize("text", ["stock,weight", "stock,weight,rank\r\n,,\r\n\r\n", "My book\n\nTicker;Position\n"])
+def test_a_header_alone_means_no_holdings(tmp_path, text):
+    (path := tmp_path / "held.csv").write_text(text)
+    found = trades(MODEL, PANEL, read_holdings(path, STOCKS, DataSettings()))
+    assert found["trade"].to_dict() == BOOK["weight"].to_dict()
+
+
+def test_a_frame_sheet_or_parquet_file_without_rows_means_no_holdings(tmp_path):
+    frame = pd.DataFrame(columns=["stock", "weight"])
+    frame.to_excel(tmp_path / "held.xlsx", index=False)
+    frame.to_parquet(tmp_path / "held.parquet")
+    for source in (frame, *tmp_path.iterdir()):
+        assert read_holdings(source, STOCKS, DataSettings()).empty
+
+
+@pytest.mark.parametrize("text", ["", "c,0.1\n", "c,10 shares\n", "stock,weight\nc,\n", "stock weight\n"])
+def test_a_file_that_is_not_understood_does_not_mean_no_holdings(tmp_path, text):
+    (path := tmp_path / "held.csv").write_text(text)
+    with pytest.raises(StiefelError, match="the holdings"):
+        read_holdings(path, STOCKS, DataSettings())
