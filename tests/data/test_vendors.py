@@ -274,6 +274,27 @@ def test_local_midnights_and_closes_in_utc_keep_their_day(tmp_path, zones, hour,
     )
 
 
+def in_utc(frame, zone, hour=0):
+    return frame.set_axis((frame.index + pd.Timedelta(hours=hour)).tz_localize(zone).tz_convert("UTC"))
+
+
+@pytest.mark.parametrize("spell", [str, pd.Timestamp.timestamp, lambda stamp: stamp.tz_localize(None)])
+@pytest.mark.parametrize("step", ["B", "D", "W-FRI", "BME"])
+def test_aucklands_midnights_are_known_by_its_daylight_saving(tmp_path, spell, step):
+    frame = PRICES.set_axis(pd.date_range("2024-03-18", periods=30, freq=step, name="Date"))
+    assert_same(read_returns(save(tmp_path, in_utc(frame, "Pacific/Auckland").rename(index=spell))), returns_of(frame))
+
+
+@pytest.mark.parametrize("week", ["Mon Tue Wed Thu Fri", "Sun Mon Tue Wed Thu"])
+@pytest.mark.parametrize("days", [30, 300])
+@pytest.mark.parametrize(
+    ("zone", "hour"), [("UTC", 11), ("UTC", 12), ("Asia/Jerusalem", 14), ("Asia/Jerusalem", 0), ("Asia/Riyadh", 0)]
+)
+def test_noon_in_utc_and_weeks_from_sunday_keep_their_day(tmp_path, week, days, zone, hour):
+    frame = prices(days).set_axis(pd.bdate_range("2024-05-01", periods=days, freq="C", weekmask=week, name="Date"))
+    assert_same(read_returns(save(tmp_path, in_utc(frame, zone, hour))), returns_of(frame))
+
+
 def test_unix_times_before_1973(tmp_path):
     frame = PRICES.set_axis(pd.date_range("1965-01-01", periods=30, freq="YS", name="Date"))
     path = save(tmp_path, frame.rename(index=lambda day: int(day.timestamp() * 1000)))

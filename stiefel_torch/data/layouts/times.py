@@ -7,6 +7,7 @@ import pandas as pd
 _FIRST_MIDNIGHT_UTC = 13
 _EARLIEST_HOUR = 11
 _LATEST_CLOSE = 22  # on a market's own clock, a stamp from this hour on is no close
+_WEEKENDS = ((5, 6), (4, 5))  # Saturday and Sunday; or Friday and Saturday, as in Riyadh
 
 
 def has_times(stamps: pd.Index) -> bool:
@@ -43,11 +44,16 @@ def _are_midnights(stamps: pd.DatetimeIndex, nearest: pd.DatetimeIndex, is_utc: 
     """Whether evening stamps are the next day's midnight on a clock further east, as when pandas turns them to UTC.
 
     They are if moving them to the next day joins rows of different markets, or takes every row off the weekend.
-    Closing times do neither: moved on, Friday's would fall on a Saturday.
+    Closing times do neither: moved on, Friday's would fall on a Saturday. Auckland's midnight is around noon in UTC,
+    when markets that trade from Sunday to Thursday close, so it is known only by its change to or from summer time.
     """
     if not (stamps == stamps.floor("15min")).all():
         return False
+    if stamps.hour.nunique() > 1 and stamps.tz_localize("UTC").tz_convert("Pacific/Auckland").is_normalized:
+        return True
     written, moved = stamps.normalize().unique(), nearest.unique()
-    on_weekends = (written.day_of_week >= 5).sum(), (moved.day_of_week >= 5).sum()
+    leaves_weekend = any(
+        written.day_of_week.isin(weekend).any() and not moved.day_of_week.isin(weekend).any() for weekend in _WEEKENDS
+    )
     is_late = (stamps.hour >= (_FIRST_MIDNIGHT_UTC if is_utc else _LATEST_CLOSE)).any()
-    return len(moved) < 0.9 * len(written) or bool(is_late and on_weekends[0] and not on_weekends[1])
+    return len(moved) < 0.9 * len(written) or bool(is_late and leaves_weekend)
