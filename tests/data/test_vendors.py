@@ -175,6 +175,55 @@ def test_fields_under_unknown_names_are_not_taken_for_stocks(tmp_path, columns, 
     assert_same(read_returns(path, column="Päätös"), returns_of(prices(40, ["close"], seed)))
 
 
+AVERAGES = {
+    "short": lambda close: {"MA2": close.rolling(2).mean()},
+    "long": lambda close: {"Keskiarvo": close.rolling(200).mean()},
+    "longer than the file": lambda close: {"Keskiarvo": close.rolling(300, min_periods=1).mean()},
+    "of the days before": lambda close: {"Keskiarvo": close.rolling(10).mean().shift()},
+    "exponential": lambda close: {"EMA": close.ewm(span=26).mean()},
+    "weighted": lambda close: {"WMA": close.rolling(9).apply(lambda last: np.average(last, weights=range(1, 10)))},
+    "many": lambda close: {f"K{rows}": close.rolling(rows).mean() for rows in range(5, 105, 5)},
+}
+
+
+@pytest.mark.parametrize("kind", AVERAGES)
+@pytest.mark.parametrize("rows", [slice(250), slice(-250, None)], ids=["starting empty", "filled"])
+def test_a_price_beside_its_moving_averages_is_not_several_stocks(tmp_path, kind, rows):
+    close = prices(600, ["close"])["close"]
+    table = pd.DataFrame({"Päätös": close, **AVERAGES[kind](close)}).round(2)[rows]
+    path = save(tmp_path, table, "close.csv")
+    assert "moving average of 'Päätös'" in refusal(path)
+    assert_same(read_returns(path, column="Päätös"), returns_of(close[table.index].to_frame()))
+    assert read_returns(path, layout="dates_down").shape[1] == table.shape[1]
+
+
+@pytest.mark.parametrize("days", [12, 40, 250, 1500])
+@pytest.mark.parametrize("seed", range(5))
+def test_share_classes_trackers_and_smooth_funds_are_stocks(days, seed):
+    random, close = np.random.default_rng(seed), prices(days, ["A"], seed)["A"]
+    others = {
+        "CLASS": close * random.normal(1.01, 0.001, days),
+        "ETF": close / 10 * random.normal(1, 0.0002, days),
+        "THIN": close.where(np.arange(days) % 4 == 0).ffill(),
+        "ASIA": close.shift().bfill() * random.normal(1, 0.005, days),
+        "CASH": close.mean() * np.cumprod(1 + np.linspace(0, 2e-4, days)),
+    }
+    for name, other in others.items():
+        assert read_bars(close.to_frame().assign(**{name: other}).round(2)).returns.shape[1] == 2
+
+
+def test_a_stock_that_runs_for_months_is_no_average_of_itself_or_its_tracker():
+    close = prices(1000, ["A"])["A"] * np.exp(2 * np.sin(np.arange(1000) / 60))
+    assert read_bars(pd.DataFrame({"A": close, "ETF": (close / 10).round(2)})).returns.shape[1] == 2
+
+
+def test_real_stocks_in_small_panels_are_no_averages(real_data):
+    market = pd.read_parquet(real_data / "markets/sp500_2013_2018.parquet")
+    classes = ["GOOG", "GOOGL", "FOX", "FOXA", "NWS", "NWSA", "DISCA", "DISCK", "UA", "UAA"]
+    for days in (20, 60, 250, len(market)):
+        assert list(read_bars(market[classes][-days:]).returns) == classes
+
+
 def test_stocks_that_start_level_and_move_together_are_stocks():
     random = np.random.default_rng(0)
     for days in (12, 30, 100) * 10:

@@ -4,6 +4,7 @@ import re
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 
 from stiefel_torch.data.files import names
 from stiefel_torch.data.layouts.quotes import Quotes
@@ -16,10 +17,17 @@ _TICKER = re.compile(r"\^?([A-Z]{1,5}|[A-Z]{0,2}\d+)([-.= ].*)?")
 _SAMPLE_ROWS = 250
 _WIDEST_RANGE = 8  # in median moves of the close; a random walk's range in a day is about 2.3 of them
 _LARGEST_PRICE_MOVE = 0.25  # a median move, in logs, that no price has from row to row
+_LONGEST_AVERAGE = 300  # rows
+_SMOOTH = 0.9  # in `_roughness`; an average of four rows has 0.7
+_BEYOND_CHANCE = 5.5  # standard errors
+_REMEDY = "name its close with data.column, or set data.layout=dates_down if each is a stock"
 
 
 def check_are_stocks(quotes: Quotes) -> None:
     """Ask for `data.column` if the columns move like a high, a low and a close, or like a price beside other things."""
+    if found := _find_average(quotes.values):
+        price, average = quotes.stocks[list(found)]
+        raise StiefelError(f"{average!r} looks like a moving average of {price!r}, so this is one stock; {_REMEDY}")
     if not 1 < len(quotes.stocks) <= _MOST_FIELDS:
         return
     filled = np.isfinite(quotes.values).mean(axis=0) > 0.5
@@ -37,10 +45,8 @@ def check_are_stocks(quotes: Quotes) -> None:
         if prices.shape[1] == 2 and not are_tickers and len(prices) >= _FEWEST_ROWS_FOR_TICKERS:
             prices = np.c_[prices, prices.min(axis=1), prices.max(axis=1)]  # a bid and an ask, or an open and a close
         if is_price.any() and (_has_range(prices) or _has_other_kinds(values, moves, is_price)):
-            raise StiefelError(
-                f"the columns {names.listing(list(quotes.stocks))} look like one stock's fields; name its close with "
-                "data.column, or set data.layout=dates_down if each is a stock"
-            )
+            listed = names.listing(list(quotes.stocks))
+            raise StiefelError(f"the columns {listed} look like one stock's fields; {_REMEDY}")
 
 
 def _has_range(prices: np.ndarray) -> bool:
@@ -72,3 +78,54 @@ def _has_other_kinds(values: np.ndarray, moves: np.ndarray, is_price: np.ndarray
     is_volume = (values % 1 == 0).all(axis=0) & (np.median(values, axis=0) >= 100) & (moves > 8 * calmest)
     is_change = (values[1:] * values[:-1] < 0).mean(axis=0) > 0.2
     return bool((is_volume | is_change).any())
+
+
+def _find_average(values: np.ndarray) -> tuple[int, int] | None:
+    """The positions of a price and of its moving average, up to the same row or to the row before."""
+    table = values[-10 * _SAMPLE_ROWS :, :_MOST_FIELDS]
+    with np.errstate(all="ignore"):
+        is_rough = _roughness(table) > _SMOOTH
+        if values.shape[1] > _MOST_FIELDS and is_rough.mean() > 0.5:
+            return None
+        for price in np.flatnonzero(is_rough):
+            rows = table[np.isfinite(table[:, price])]
+            for prices, others in (rows[:, price], rows), (rows[:-1, price], rows[1:]):
+                # Rounding hides a slow average's move from row to row, but not from week to week.
+                smoothed = [_are_smoothed(prices[::step], others[::step]) for step in (1, 5, 20)]
+                if (found := np.any([_are_plain_averages(prices, others), *smoothed], axis=0)).any():
+                    return int(price), int(found.argmax())
+    return None
+
+
+def _are_plain_averages(prices: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which columns end as the mean of some number of `prices` does, but for rounding."""
+    last = np.arange(len(prices))[-max(_FEWEST_ROWS, len(prices) // 10) :][-_FEWEST_ROWS_FOR_TICKERS:]
+    if len(prices) <= len(last):
+        return np.zeros(others.shape[1], bool)
+    lengths = np.arange(2, min(last[0] + 1, _LONGEST_AVERAGE) + 1)[:, None]
+    sums = np.r_[0, prices.cumsum()]
+    means = (sums[last + 1] - sums[last + 1 - lengths]) / lengths
+    errors = np.abs(means[:, :, None] - others[last]).mean(axis=1).min(axis=0)
+    gaps = np.abs(others[last] - prices[last, None]).mean(axis=0)
+    return errors < 0.05 * np.minimum(gaps, others[last].std(axis=0))
+
+
+def _are_smoothed(prices: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which columns are smooth, and bend as `prices` move. So does an average with any weights and of any length.
+
+    A share class or a tracker is as rough as the price, and a money market fund does not bend with it.
+    """
+    prices, others = prices[-_SAMPLE_ROWS:], others[-_SAMPLE_ROWS:]
+    found = _roughness(others) < np.minimum(_SMOOTH, 0.65 * _roughness(prices))
+    for column in np.flatnonzero(found):
+        pairs = pd.DataFrame({"move": np.diff(prices)[1:], "bend": np.diff(others[:, column], 2)}).dropna()
+        together = pairs.corr("spearman").to_numpy()[0, 1]
+        found[column] = together > 0.5 and np.arctanh(min(together, 0.95)) * np.sqrt(len(pairs) - 3) > _BEYOND_CHANCE
+    return found
+
+
+def _roughness(table: np.ndarray) -> np.ndarray:
+    """How much each column's move changes from row to row, beside the move itself: 1.4 for a random walk."""
+    moves = np.diff(table, axis=0)
+    bends = np.abs(np.diff(moves, axis=0))
+    return np.nansum(bends, axis=0) / np.sum(np.abs(moves[1:]), axis=0, where=~np.isnan(bends))
