@@ -1,9 +1,12 @@
 """Every layout gives the same bars, adjusted alike, and no column that was not asked for."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from stiefel_torch.data.files import formats
 from stiefel_torch.data.reader import read_bars
 from stiefel_torch.errors import StiefelError
 from tests.data.clean_market import assert_same, prices, returns_of, save
@@ -142,6 +145,34 @@ def test_folders(tmp_path, form):
         else:
             save(tmp_path, frame, f"{stock}.csv")
     assert_bars(read_bars(tmp_path))
+
+
+def save_with_footers(folder, footers):
+    for stock, footer in zip(CLOSE, footers, strict=True):
+        save(folder, wide(BARS).xs(stock, axis=1, level=1).to_csv() + footer.format(stock), f"{stock}.csv")
+
+
+@pytest.mark.parametrize(
+    ("footer", "notes"),
+    [
+        ("Prices of {}\n", 3),
+        ("Total,,,,,1200\n", 3),
+        ("\nSource: {}, Inc.\nNo advice\n", 0),
+        ("\n" + "or," * 9 + "\n", 0),
+    ],
+)
+def test_like_footers_are_searched_once(tmp_path, monkeypatch, footer, notes):
+    save_with_footers(tmp_path, [footer] * 3)
+    monkeypatch.setattr(formats, "only_table", search := Mock(wraps=formats.only_table))
+    assert_bars(bars := read_bars(tmp_path))
+    assert bars.summary.set_aside.get("rows of notes or totals", 0) == notes
+    assert search.call_count == 1
+
+
+def test_a_mistyped_last_date_is_not_taken_for_a_footer(tmp_path):
+    save_with_footers(tmp_path, ["Total,1.5,1.5,1.5,1.5,9\n"] * 2 + ["2024-o3-01,1.5,1.5,1.5,1.5,9\n"])
+    with pytest.raises(StiefelError, match="'2024-o3-01' is not a date"):
+        read_bars(tmp_path)
 
 
 def test_like_files_lose_no_row_to_anothers_header(tmp_path):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.files.cells import as_codes, to_arrow
+from stiefel_torch.data.files.cells import as_codes, matches, to_arrow
 from stiefel_torch.data.files.names import plain
 from stiefel_torch.errors import StiefelError
 
@@ -63,7 +63,7 @@ def _parse(labels: pd.Series, name: str, style: str) -> pd.Index:
             f"data.date_format cannot be {style!r}: expected auto, day_first, month_first, year_first, serial, "
             "labels or a pattern such as %d.%m.%Y"
         )
-    is_date = labels.str.match(DATE_PATTERN, case=False)
+    is_date = matches(to_arrow(labels), DATE_PATTERN)
     if is_date.any() and style in ("auto", *_ORDERS):
         return _written_dates(labels.where(is_date), labels, style)
     numbers = pd.to_numeric(labels.str.replace(r"(?i)^day[ _]?", "", regex=True), errors="coerce")

@@ -48,7 +48,9 @@ def read_text(stream: IO[bytes], name: str, settings: DataSettings) -> Grid:
         widths[list(rows)] = count
         parts.append(_split("\n".join([*rows.values(), ""]).encode(), separator, count, {}))
     places = np.concatenate([np.flatnonzero(widths == count) for count in (width, *uneven)])
-    return Grid(pa.concat_tables(parts, promote_options="default").take(places.argsort(kind="stable")), widths, name)
+    cells = pa.concat_tables(parts, promote_options="default")
+    is_in_order = (np.diff(places) > 0).all()  # as with a footer, which then costs no copy of the table
+    return Grid(cells if is_in_order else cells.take(places.argsort(kind="stable")), widths, name)
 
 
 def _as_utf8(stream: IO[bytes], settings: DataSettings) -> bytes:

@@ -50,7 +50,7 @@ def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, Sti
     while found := _find_header(cells.slice(offset)):
         shape, header_rows, title = found
         header_rows = [offset + row for row in header_rows]
-        header = _rows(cells, header_rows, range(cells.num_columns))
+        header = text_rows(cells, header_rows, range(cells.num_columns))
         start = header_rows[-1] + 1
         keep, notes, length = _data_rows(cells.slice(start), shape, header)
         body = cells.slice(start, length) if len(keep) == length else cells.take(start + keep)
@@ -65,11 +65,11 @@ def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, Sti
 def is_header_alone(grid: Grid) -> bool:
     """For a grid without a table: whether its last filled row names columns, with two or more words and no digit."""
     filled = np.flatnonzero(_count_to_two(grid.cells, np.arange(grid.cells.num_rows)))
-    last = [cell for row in _rows(grid.cells, filled[-1:], range(grid.cells.num_columns)) for cell in row if cell]
+    last = [cell for row in text_rows(grid.cells, filled[-1:], range(grid.cells.num_columns)) for cell in row if cell]
     return len(last) > 1 and all(cell_kind(cell) == "word" and not re.search(r"\d", cell) for cell in last)
 
 
-def _rows(cells: pa.Table, rows: list[int] | np.ndarray, columns: list[int] | range) -> list[list[str]]:
+def text_rows(cells: pa.Table, rows: list[int] | np.ndarray, columns: list[int] | range) -> list[list[str]]:
     """A few neighbouring rows as stripped text."""
     if not len(rows):
         return []
@@ -88,11 +88,11 @@ def _find_header(cells: pa.Table) -> tuple[_Shape, list[int], str] | None:
     columns = sorted({*used[:_EDGE_COLUMNS], *used[-_EDGE_COLUMNS:]})
     top = min(pc.index(cells.column(column).is_valid(), True).as_py() for column in columns)
     positions = np.arange(top, min(top + _HEAD_ROWS, cells.num_rows))
-    head = {int(at): row for at, row in zip(positions, _rows(cells, positions, columns), strict=True) if any(row)}
+    head = {int(at): row for at, row in zip(positions, text_rows(cells, positions, columns), strict=True) if any(row)}
     rows = [row for row in head.values() if _filled(row) > 1]
     if len(rows) < 2:
         return None
-    rows = [row for row in rows[1:] if {"date", "number"} & set(map(cell_kind, row))][-30:] or rows[1:]
+    rows = [row for row in rows[1:] if any(cell_kind(cell) in ("date", "number") for cell in row)][-30:] or rows[1:]
     shape = _Shape(columns, [usual_kind(list(column)) for column in zip(*rows[len(rows) // 3 :], strict=True)])
 
     order = list(head)
@@ -139,7 +139,7 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
     for at in np.flatnonzero(after_break & (repeated | ~matches(probes, r"^[^a-z/]*(e[+-]?\d+)?$"))):
         row = int(doubtful[at])
         has_title = (filled[max(0, row - 2) : row] == 1).any()
-        cells = _rows(body, [row], shape.columns)[0]
+        cells = text_rows(body, [row], shape.columns)[0]
         is_text = not shape.fits(cells) and usual_kind(cells[1:]) in ("word", "date")
         if has_title if repeated[at] else is_text:
             length = int(np.flatnonzero(np.r_[True, keep[:row]])[-1])
@@ -148,7 +148,7 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
     keep[doubtful[repeated]] = False
     keep = np.flatnonzero(keep[:length])
 
-    last = [_rows(body, [row], shape.columns)[0] for row in np.intersect1d(keep[-_FOOTER_ROWS:], doubtful)]
+    last = [text_rows(body, [row], shape.columns)[0] for row in np.intersect1d(keep[-_FOOTER_ROWS:], doubtful)]
     footer = 0
     while last and keep[-1 - footer] in doubtful[-2 * _HEAD_ROWS :] and _is_footer(last.pop(), shape):
         footer += 1
@@ -157,7 +157,7 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
 
 def _check_repeats(rows: pa.Table, header: list[list[str]]) -> None:
     """Where files were joined end to end, a header that begins like the first must be the same to its end."""
-    for row in _rows(rows, np.arange(rows.num_rows), range(rows.num_columns)):
+    for row in text_rows(rows, np.arange(rows.num_rows), range(rows.num_columns)):
         if row not in header:
             raise StiefelError(
                 f"the header comes again with other columns ({names.listing(row)}); give all rows one header"

@@ -21,6 +21,7 @@ _ERROR = (
     r"^(#n/[a-z]\b.*|#\S+[!?]|#error.*|#getting_data|#invalid .*|\$\$er:.*|err:\d+|\(invalid .*\)"
     r"|unable to (collect|resolve) .*|(retrieving|loading|requesting data)\.\.\.)$"
 )
+_IS_MISSING = re.compile("|".join([*map(re.escape, _MISSING), _ERROR]))
 _MULTIPLES = {"k": "e3", "m": "e6", "b": "e9"}
 
 _DECORATION = r"[\s\p{Sc}%'\x{2019}]"
@@ -103,7 +104,7 @@ def cell_place(name: str, rows: Sequence[int] | np.ndarray, word: str = "row") -
 
 def is_missing(cell: str) -> bool:
     """Whether a stripped cell is a usual way to write that there is no value."""
-    return cell.lower() in _MISSING or bool(re.match(_ERROR, cell.lower()))
+    return bool(_IS_MISSING.fullmatch(cell.lower()))
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A folder with one file for each ticker, or with several long tables."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,9 +14,10 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import formats
 from stiefel_torch.data.files.cells import join_columns, matches
 from stiefel_torch.data.files.dates import DATE_PATTERN
+from stiefel_torch.data.files.headers import text_rows
 from stiefel_torch.data.files.limits import check_table_size
 from stiefel_torch.data.files.rows import selected_rows, take_rows
-from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
+from stiefel_torch.data.files.table import EmptyTableError, Grid, Table, cell_kind
 from stiefel_torch.data.layouts import columns
 from stiefel_torch.data.layouts.long import Records, place_records, read_records
 from stiefel_torch.data.layouts.quotes import Quotes, Reading
@@ -40,7 +42,7 @@ def ticker_of(path: Path) -> str:
 def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     """The numbers of every data file in `folder`, by role."""
     with formats.naming(folder):
-        found = sorted(path for path in folder.iterdir() if not path.name.startswith(formats.HIDDEN))
+        found = sorted((path for path in folder.iterdir() if not path.name.startswith(formats.HIDDEN)), key=str)
     paths = [path for path in found if path.suffix.lower() in _FORMATS + formats.COMPRESSED and not path.is_dir()]
     reading.set_aside["files or folders of other kinds"] += len(found) - len(paths)
     parts: list[Records] = []
@@ -75,8 +77,9 @@ def _heading(content: Grid | Table) -> tuple[object, ...]:
     """What like files share: their columns' names and types, or the place and the cells of their first full row."""
     if isinstance(content, Table):
         return *content.names, *(column.type for column in content.columns)
-    cells = content.cells.columns
-    full = (row for row, width in enumerate(content.widths) if width == len(cells) > 1 and cells[1][row].is_valid)
+    usual = content.widths[len(content.widths) // 2]  # a footer may have more fields than the table
+    cells = content.cells.columns[:usual]
+    full = (row for row, width in enumerate(content.widths) if width >= usual > 1 and cells[1][row].is_valid)
     top = next(full, 0)
     return top, *((column[top].as_py() or "").strip() for column in cells)
 
@@ -84,13 +87,16 @@ def _heading(content: Grid | Table) -> tuple[object, ...]:
 def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> list[Records]:
     """Files are read as one table where they can be, since finding the columns costs more than parsing a file.
 
-    A group that cannot is halved, down to the single file that has a footer, say, or a fault to be named.
+    A group that cannot is halved, down to the single file that has a note among its rows, say, or a fault to be named.
     """
     paths = list(files)
     if len(paths) > 1:
         try:
             if joined := _joined(files, settings):
-                return [_records(*joined, paths, reading, settings)]
+                table, owners = joined
+                records = _records(table, owners, paths, reading, settings)
+                reading.set_aside["rows of notes or totals"] += table.notes
+                return [records]
         except StiefelError:
             pass
         halves = paths[: len(paths) // 2], paths[len(paths) // 2 :]
@@ -106,30 +112,65 @@ def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> li
 
 
 def _joined(files: Contents, settings: DataSettings) -> tuple[Table, np.ndarray] | None:
-    """All the files' rows under the first file's header, and each row's file; None unless that is all they hold."""
+    """All the files' rows under the first file's header, and each row's file; None if any file needs a closer look."""
     contents = [content for (content,) in files.values()]
     first = formats.only_table(contents[:1], settings)
-    date, start = _date_column(first, settings), int(first.rows[0]) - 1
-    grids = [content for content in contents if isinstance(content, Grid)]
-    if grids and not _share_header(grids, first, date):
-        return None
-    bodies = [
-        each.cells.slice(start) if isinstance(each, Grid) else pa.table(each.columns, first.names) for each in contents
-    ]
+    date, start, width = _date_column(first, settings), int(first.rows[0]) - 1, len(first.names)
+    grids, notes = [content for content in contents if isinstance(content, Grid)], 0
+    if grids:
+        ends = [_end_of_dates(grid, date) for grid in grids]
+        footers = _count_footers(grids, start, ends, first, settings)
+        if footers is None or not _share_header(grids, ends, first, date):
+            return None
+        bodies, notes = [grid.cells[start:end] for grid, end in zip(grids, ends, strict=True)], footers
+    else:
+        bodies = [pa.table(each.columns, first.names) for each in contents if isinstance(each, Table)]
     owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [body.num_rows for body in bodies])
-    table = replace(first, columns=pa.concat_tables(bodies).columns[: len(first.names)], rows=np.arange(len(owners)))
+    cells = pa.concat_tables(bodies, promote_options="default").columns[:width]
+    table = replace(first, columns=cells, rows=np.arange(len(owners)), notes=notes)
     has_only_data = not grids or matches(table.codes(date).chunk(0).dictionary, _DATED).all()
     return (table, owners) if has_only_data and all(body.num_rows for body in bodies) else None
 
 
-def _share_header(grids: list[Grid], first: Table, date: int) -> bool:
+def _end_of_dates(grid: Grid, date: int) -> int:
+    """How many rows stand above the footer, which is whatever follows the last date."""
+    end = grid.cells.num_rows if date < grid.cells.num_columns else 0
+    while end and not re.match(_DATED, grid.cells[date][end - 1].as_py() or "", re.IGNORECASE):
+        end -= 1
+    return end
+
+
+def _count_footers(grids: list[Grid], start: int, ends: list[int], first: Table, settings: DataSettings) -> int | None:
+    """How many notes the footers hold; None if one holds data. One file is searched for each form of footer."""
+    notes: dict[object, int] = {(): 0}
+    forms = [_footer_form(grid, end) for grid, end in zip(grids, ends, strict=True)]
+    for grid, end, form in zip(grids, ends, forms, strict=True):
+        if form not in notes:
+            table = first if grid is grids[0] else formats.only_table([grid], settings)
+            if not np.array_equal(table.rows - 1, np.arange(start, end)):
+                return None
+            notes[form] = table.notes
+    return sum(notes[form] for form in forms)
+
+
+def _footer_form(grid: Grid, end: int) -> tuple[object, ...]:
+    """What like footers share: the kind of each cell, and the label that tells a row of totals from a mistyped date."""
+    form = []
+    for row in text_rows(grid.cells, np.arange(end, grid.cells.num_rows), range(grid.cells.num_columns)):
+        kinds = [cell and cell_kind(cell) for cell in row]
+        form.append((*kinds, next(filter(None, row)) if "number" in kinds else ""))
+    return tuple(form)
+
+
+def _share_header(grids: list[Grid], ends: list[int], first: Table, date: int) -> bool:
     """Whether the heading names the columns of `first`, with nothing beyond them, and no file's data begin sooner."""
     (_, _, *labels), start, width = _heading(grids[0]), int(first.rows[0]) - 1, len(first.names)
-    if labels[: width - 1] != first.names[1:] or any((grid.widths[start:] < width).any() for grid in grids):
+    if labels[: width - 1] != first.names[1:]:
         return False
-    beyond = (grid.cells.column(at) for grid in grids for at in range(width, grid.cells.num_columns))
-    if any(column.null_count < len(column) for column in beyond):
-        return False
+    for grid, end in zip(grids, ends, strict=True):
+        beyond = (grid.cells.column(at)[:end] for at in range(width, grid.cells.num_columns))
+        if (grid.widths[start:end] < width).any() or any(column.null_count < len(column) for column in beyond):
+            return False
     return start == 1 or not matches(join_columns([grid.cells.column(date)[:start] for grid in grids]), _DATED).any()
 
 

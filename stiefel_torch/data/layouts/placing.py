@@ -38,9 +38,12 @@ def from_matrices(
 
 
 def from_records(
-    fields: Mapping[str, np.ndarray], dates: Coded, stocks: Coded, reading: Reading, settings: DataSettings
+    fields: dict[str, np.ndarray], dates: Coded, stocks: Coded, reading: Reading, settings: DataSettings
 ) -> Quotes:
-    """One number of each field for each pair of a date and a stock. A record without a value is passed over."""
+    """One number of each field for each pair of a date and a stock. A record without a value is passed over.
+
+    Each field is taken out of `fields` as it is placed, so that a large table is not held twice.
+    """
     (stamps, date_codes), (tickers, stock_codes) = dates, stocks
     quoted = ~np.isnan(fields[VALUE])
     keep = slice(None) if quoted.all() else quoted
@@ -50,10 +53,12 @@ def from_records(
     places = stock_codes * np.int64(len(index))
     places += ranks.astype(np.int32)[date_codes]
 
-    placed = {}
-    for role, numbers in fields.items():
-        placed[role] = np.full(len(index) * len(tickers), np.nan, numbers.dtype)
-        placed[role][places] = numbers[keep]
+    def place(numbers: np.ndarray) -> np.ndarray:
+        flat = np.full(len(index) * len(tickers), np.nan, numbers.dtype)
+        flat[places] = numbers[keep]
+        return flat
+
+    placed = {VALUE: place(fields[VALUE])}
     if repeats := len(places) - int(np.count_nonzero(~np.isnan(placed[VALUE]))):
         values, kept = fields[VALUE][keep], placed[VALUE][places]
         if (conflicts := ~np.isclose(kept, values, rtol=1e-12, atol=0)).any():
@@ -65,9 +70,13 @@ def from_records(
             )
             error.rows = tuple(np.flatnonzero(quoted)[[at, last]])
             raise error
-        for role, numbers in fields.items():  # where repeats differ in another field, their order must not matter
-            np.fmax.at(placed[role], places, numbers[keep])
         reading.set_aside["repeated values"] += repeats
+    for role in list(fields):
+        numbers = fields.pop(role)
+        if role != VALUE:
+            placed[role] = place(numbers)
+        if repeats:  # where they differ in another field, their order must not matter
+            np.fmax.at(placed[role], places, numbers[keep])
     return _quotes({role: flat.reshape(len(tickers), len(index)).T for role, flat in placed.items()}, index, tickers)
 
 
