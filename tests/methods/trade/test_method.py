@@ -74,6 +74,8 @@ def test_a_run_charges_its_own_cost_and_predict_gives_the_trades(stiefel, small_
     wanted = predict()
     wanted.to_csv("same.csv")
     assert not predict("--holdings", "same.csv")["trade"].any()
+    wanted[:0].to_csv("nothing.csv")
+    assert_allclose(predict("--holdings", "nothing.csv")["trade"], wanted["weight"])
 
     best = wanted.index[0]
     pd.Series({best: -1.0, "GONE": 0.2}, name="weight").rename_axis("stock").to_csv("other.csv")
