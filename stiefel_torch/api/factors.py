@@ -42,7 +42,8 @@ class StiefelFactors(BaseEstimator):
         horizons: The lengths of the forward returns that share A.
         delay: Periods between the last input and the start of the target; by default 0, and 1 under "trade".
         inputs: The fields to learn from; by default all of the bars. ["returns"] gives the plain filter.
-        head: On bars, "linear" for a plain beta, "network" to add a small network, or "auto".
+        head: "linear" for a plain beta on channels, "network" to add a small network, or "auto". Naming one makes
+            channels of closes alone, too.
         cost_bps: The cost that "trade" trains for, in basis points of the value traded.
         market: How the market's move is removed: "none", "mean", "beta" or "auto".
         neutral: "groups" to be neutral within the bars' groups.

@@ -55,8 +55,8 @@ class DataSettings(Section):
     missing: list[str] = Field([], description="More spellings of a missing value, beside the usual ones.")
     date_format: str = Field(
         "auto",
-        description="How dates are written: `auto`, `day_first`, `month_first`, `year_first`, `serial` (spreadsheet "
-        "day numbers), `labels` (plain numbers) or a `strptime` pattern such as `%Y`.",
+        description="`auto`, `day_first`, `month_first`, `year_first`, `serial` (spreadsheet day numbers), "
+        "`labels` (plain numbers) or a `strptime` pattern such as `%Y`.",
     )
     periods_per_year: float | None = Field(
         None, gt=0, description="Rows in a year, for annual figures; by default from the dates, and 252 for day labels."
@@ -72,8 +72,8 @@ class DataSettings(Section):
     )
     bad_ticks: Literal["auto", "all", "limits", "none"] = Field(
         "auto",
-        description="Which large moves are marked doubtful: those past the limits, split-sized ones and spikes; "
-        "only those past the limits; or none. `auto` is `all`, but marks nothing in the challenge's layout.",
+        description="Which large moves are marked. `all` adds splits and spikes to `limits`; "
+        "`auto` is `all`, but `none` in the challenge's layout.",
     )
     max_rise: float = Field(1.0, gt=0, description="A larger rise in a day is doubtful; 1.0 is +100%.")
     max_fall: float = Field(0.75, gt=0, lt=1, description="A larger fall in a day is doubtful; 0.75 is -75%.")

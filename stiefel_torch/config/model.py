@@ -56,7 +56,9 @@ class ModelSettings(Section):
         '`["bars", "pe"]` adds a column.',
     )
     head: Literal["auto", "linear", "network"] = Field(
-        "auto", description="What turns factors of channels into a score: a plain beta, or a small network too."
+        "auto",
+        description="What turns factors of channels into a score: a plain beta, or a small network too. "
+        "Naming one makes channels of closes alone, too.",
     )
     cost_bps: float = Field(
         10.0, ge=0, le=10_000, description="The cost that `trade` trains for, in basis points of the value traded."
