@@ -1,5 +1,6 @@
 """Returns that may not be what they seem. They are marked, and never deleted."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
@@ -36,6 +37,16 @@ _CAUSES = {
 
 # A wrong price is corrected by a later one, which passes for a forecast. Leaving these out takes that away.
 WRONG_PRICES = (Doubt.STALE, Doubt.GAP, Doubt.SPIKE, Doubt.REBOUND, Doubt.OUTSIDE)
+
+
+def as_bits(doubts: np.ndarray) -> np.ndarray:
+    """Each doubt as its own bit of a byte, and a sound return as bit zero. One `&` then tests for several causes."""
+    return np.uint8(1) << doubts.view(np.uint8)
+
+
+def bits_of(causes: Iterable[Doubt]) -> np.uint8:
+    """The bits that `as_bits` gives to `causes`."""
+    return np.uint8(sum(1 << cause for cause in causes))
 
 
 def count_doubts(doubts: np.ndarray | None) -> dict[str, int]:

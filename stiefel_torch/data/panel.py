@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.doubts import Doubt, count_doubts, without_hindsight
+from stiefel_torch.data.doubts import Doubt, as_bits, bits_of, count_doubts, without_hindsight
 from stiefel_torch.data.layouts.quotes import show_date
 from stiefel_torch.data.market.calendars import frequency
 from stiefel_torch.data.summary import Summary
@@ -74,9 +74,7 @@ class Panel:
         """Which returns are doubtful for one of `causes`; None if none is."""
         if self.doubts is None:
             return None
-        found = np.zeros_like(self.doubts, bool)
-        for cause in causes:
-            found |= self.doubts == cause.value
+        found = as_bits(self.doubts) & bits_of(causes) > 0
         return found if found.any() else None
 
     def doubt_table(self) -> pd.DataFrame:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stiefel_torch.data.market.calendars import count_rows
+
 # Centring equal values leaves rounding error, whose direction means nothing. Its length is below this share of theirs.
 _ROUNDING = 16 * np.finfo(float).eps
 
@@ -18,43 +20,51 @@ class PeriodScores(NamedTuple):
 class Target:
     """What predictions are compared with, over the stocks that are `scored` in each period.
 
-    If `centred`, each period's mean is taken from both sides, which makes the cosine Pearson's correlation. `dtype` is
-    how the values are stored: float32 holds ranks exactly.
+    If `centred`, each period's mean is taken from both sides, which makes the cosine Pearson's correlation. `values`
+    must be finite everywhere. They are kept as they are, so that several targets can share them.
     """
 
-    def __init__(self, values: np.ndarray, scored: np.ndarray, centred: bool, dtype: type = float) -> None:
-        self._scored, self._centred = None if scored.all() else scored, centred
-        self._count = np.maximum(scored.sum(1), 1)
-        values, length = self._aligned(np.where(scored, values, 0.0))
-        self._values: np.ndarray = values.astype(dtype, copy=False)
+    def __init__(self, values: np.ndarray, scored: np.ndarray, centred: bool) -> None:
+        self._values, self._scored, self._centred = values, None if scored.all() else scored, centred
+        self._count = np.maximum(count_rows(scored), 1)
+        _, length = self._aligned(values)
         self._inverse = _inverse(length)
         self.spread = length / np.sqrt(self._count)  # if centred, the standard deviation across stocks
 
     def cosines(self, predicted: np.ndarray, by_stock: bool = False) -> PeriodScores:
         """`predicted` has no NaN. A period with a target but no prediction scores zero."""
-        (predicted, length), target = self._aligned(predicted), self._values.astype(float, copy=False)
+        predicted, length = self._aligned(predicted)
         inverse = _inverse(length)
-        cosine = np.einsum("ts,ts->t", predicted, target) * inverse * self._inverse
+        # Once one side is masked and centred, the same on the other would not change their inner product.
+        cosine = _inner(predicted, self._values.astype(float, copy=False)) * inverse * self._inverse
         values = np.where(self.spread > 0, cosine, np.nan)
         if not by_stock:
             return PeriodScores(values)
+        target, _ = self._aligned(self._values)
         # The derivative of Σ w p y / √(Σ w p² · Σ w y²) in a stock's weight w, at w = 1.
         shares = (cosine * inverse**2) @ predicted**2 + (cosine * self._inverse**2) @ target**2
         return PeriodScores(values, (inverse * self._inverse) @ (predicted * target) - shares / 2)
 
     def _aligned(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`values` with zero where a stock is not scored, centred if need be, and each period's length."""
-        if self._scored is not None:
-            values = values * self._scored
-        floor = 0.0
+        values, floor = self._masked(values.astype(float)), 0.0
         if self._centred:
             mean = values.sum(1) / self._count
-            values = values - mean[:, None]
-            if self._scored is not None:
-                values *= self._scored
+            values -= mean[:, None]
+            self._masked(values)
             floor = _ROUNDING * np.abs(mean) * np.sqrt(self._count)
-        length = np.sqrt(np.einsum("ts,ts->t", values, values))
+        length = np.sqrt(_inner(values, values))
         return values, np.where(length > floor, length, 0.0)
+
+    def _masked(self, values: np.ndarray) -> np.ndarray:
+        if self._scored is not None:
+            values *= self._scored
+        return values
+
+
+def _inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Each period's inner product."""
+    return np.einsum("ts,ts->t", left, right)
 
 
 def _inverse(length: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Predictions for some periods of a panel, scored against what followed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,19 +9,18 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.data.doubts import Doubt
+from stiefel_torch.data.doubts import as_bits
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.engine.market import neutralise, past_betas
+from stiefel_torch.engine.market import past_betas
 from stiefel_torch.engine.targets import Task, enough_history, forward_sum, has_gaps
-from stiefel_torch.inputs.returns import LARGEST_RISE, group_codes, returns_tensor
+from stiefel_torch.inputs.returns import group_codes, returns_tensor
+from stiefel_torch.validation.block import Block, Scores
 from stiefel_torch.validation.halts import Halts, find_halts
-from stiefel_torch.validation.metrics import PeriodScores, Target, centred_ranks, finite_mean
-from stiefel_torch.validation.treatments import TREATMENTS, treatments_of
+from stiefel_torch.validation.metrics import PeriodScores, finite_mean
+from stiefel_torch.validation.treatments import treatments_of
 
 METRICS = ("cosine", "ic", "rank_ic", "factor_return")
 _BLOCK_VALUES = 2**16  # scored at a time: few enough to stay in the processor's cache
-
-Scores = dict[tuple[str, str], PeriodScores]  # by treatment and metric
 
 
 class Scorer:
@@ -58,41 +56,39 @@ class Scorer:
         def ahead(values: Tensor) -> Tensor:
             return forward_sum(values[:, lags:], horizon, settings.delay)[:, :count]
 
-        target = ahead(returns)
-        allowed = torch.ones_like(target, dtype=torch.bool)
+        target = ahead(returns).numpy().T
+        allowed = np.ones_like(target, bool)
         if scored is not None:
-            allowed &= torch.from_numpy(scored.T.copy())
+            allowed &= scored
         elif has_gaps(past):
-            allowed &= enough_history(past, Task(lags, min_history=settings.min_history))
+            allowed &= enough_history(past, Task(lags, min_history=settings.min_history)).numpy().T
         if (eligible := data.eligible) is not None:
-            allowed &= torch.from_numpy(eligible[periods.start : periods.stop].T.copy())
-        marked = replace(data, doubts=None if data.doubts is None else data.doubts[rows])
-        counted = allowed & ~target.isnan()
-        self._find_halts = partial(find_halts, returns.numpy().T, marked.doubts, ahead, allowed.numpy().T)
+            allowed &= eligible[periods.start : periods.stop]
+        doubts = None if data.doubts is None else data.doubts[rows]
+        self._find_halts = partial(find_halts, returns.numpy().T, doubts, ahead, allowed)
 
-        def without(causes: Collection[Doubt]) -> Tensor:
-            doubted = marked.doubted(causes)
-            return counted if doubted is None else counted & (ahead(torch.from_numpy(doubted.T).float()) == 0)
-
-        kept = {name: without(TREATMENTS[name]) for name in treatments or treatments_of(data)}
-        lasting = without((Doubt.SPIKE, Doubt.REBOUND))
+        doubted = np.zeros_like(target, np.uint8)  # the doubts of all the returns that a target spans
+        if doubts is not None:
+            for first in range(lags + settings.delay, lags + settings.delay + horizon):
+                spanned = doubts[first : first + count]
+                doubted[: len(spanned)] |= as_bits(spanned)
 
         betas = past_betas(past, settings.depth)[:, lags:] if settings.market_removal == "beta" else None
-        groups, step = group_codes(data, settings), max(1, _BLOCK_VALUES // len(returns))
+        treatments, groups = treatments or treatments_of(data), group_codes(data, settings)
+        centred, self._step = settings.market_removal != "none", max(1, _BLOCK_VALUES // len(returns))
         self._blocks = {
-            first: _Block(
-                target[:, own].numpy().T,
-                _by_period(counted[:, own]),
-                {name: _by_period(each[:, own]) for name, each in kept.items()},
-                _by_period(lasting[:, own]),
-                settings.market_removal != "none",
+            first: Block(
+                target[own],
+                allowed[own],
+                doubted[own],
+                treatments,
+                centred,
                 None if betas is None else betas[:, own],
                 groups,
             )
-            for first in range(0, count, step)
-            for own in [slice(first, first + step)]
+            for first in range(0, count, self._step)
+            for own in [slice(first, first + self._step)]
         }
-        self._step = step
 
     def score(self, predicted: np.ndarray, metrics: Sequence[str] = METRICS, by_stock: bool = False) -> Scores:
         """`predicted` is (periods, stocks). `by_stock` also finds each stock's influence, for held-out stocks."""
@@ -122,92 +118,6 @@ class Scorer:
 def least_favourable(series: Sequence[np.ndarray]) -> float:
     """The lowest of the treatments' means; NaN if none has one."""
     return float(np.fmin.reduce([finite_mean(each) for each in series]))
-
-
-class _Block:
-    """A few periods' targets, prepared once for all the methods. Arrays are (periods, stocks)."""
-
-    def __init__(
-        self,
-        target: np.ndarray,
-        scored: np.ndarray,
-        kept: dict[str, np.ndarray],
-        lasting: np.ndarray,
-        centred: bool,
-        betas: Tensor | None,
-        groups: Tensor | None,
-    ) -> None:
-        self._target, self._scored, self._centred, self._betas, self._groups = target, scored, centred, betas, groups
-        self._lasting = lasting
-        # One stock's cosine is only a sign.
-        self._kept = {name: each & (each.sum(1, keepdims=True) > 1) for name, each in kept.items()}
-
-    def score(self, predicted: np.ndarray, metrics: Sequence[str], by_stock: bool) -> Scores:
-        values = self._neutral(predicted, self._scored)
-        filled, scores = self._filled(values), {}
-        ranks = centred_ranks(values) if "rank_ic" in metrics else values
-        for name in self._kept:
-            cosine = self._cosine_targets[name].cosines(filled, by_stock)
-            scores[name, "cosine"] = cosine
-            if "ic" in metrics or "factor_return" in metrics:
-                plain, capped = self._centred_targets[name]
-                ic = cosine if self._centred else plain.cosines(self._filled(values, centred=True), by_stock)
-                slope = (ic if capped is plain else capped.cosines(filled)).values * capped.spread
-                scores[name, "ic"], scores[name, "factor_return"] = ic, PeriodScores(slope)
-            if "rank_ic" in metrics:
-                scores[name, "rank_ic"] = self._rank_targets[name].cosines(ranks, by_stock)
-        return {(name, metric): scores[name, metric] for name in self._kept for metric in metrics}
-
-    @cached_property
-    def _cosine_targets(self) -> dict[str, Target]:
-        return {
-            name: Target(self._neutral(self._target, kept), kept, self._centred) for name, kept in self._kept.items()
-        }
-
-    @cached_property
-    def _centred_targets(self) -> dict[str, tuple[Target, Target]]:
-        """For the IC, and for the factor return. One absurd price would set the latter's whole interval, so it leaves
-        out spikes that are undone, and caps rises."""
-        targets = {}
-        for name, kept in self._kept.items():
-            plain = self._cosine_targets[name]
-            if not self._centred:
-                plain = Target(self._neutral(self._target, kept), kept, centred=True)
-            capped = plain
-            if np.any((self._target > LARGEST_RISE) | ~self._lasting, where=kept):
-                kept = kept & self._lasting
-                capped = Target(self._neutral(np.minimum(self._target, LARGEST_RISE), kept), kept, centred=True)
-            targets[name] = plain, capped
-        return targets
-
-    @cached_property
-    def _rank_targets(self) -> dict[str, Target]:
-        return {
-            name: Target(centred_ranks(self._neutral(self._target, kept)), kept, centred=True, dtype=np.float32)
-            for name, kept in self._kept.items()
-        }
-
-    def _neutral(self, values: np.ndarray, kept: np.ndarray) -> np.ndarray:
-        """`values` less what betas and groups explain, and NaN where not `kept`."""
-        # Past this size a square would overflow, and a value already sets its period's direction alone.
-        values = np.array(values, float, order="C")
-        values.clip(-1e100, 1e100, out=values)[~kept] = np.nan
-        if self._betas is None and self._groups is None:
-            return values
-        return _by_period(neutralise(torch.from_numpy(values).T, self._betas, self._groups))
-
-    def _filled(self, values: np.ndarray, centred: bool = False) -> np.ndarray:
-        """With the neutral value for NaN: the period's mean, or zero where nothing is centred."""
-        missing = np.isnan(values)
-        filled = np.where(missing, 0.0, values)
-        if (centred or self._centred) and (missing & self._scored).any():
-            return np.where(missing, filled.sum(1, keepdims=True) / (~missing).sum(1, keepdims=True).clip(1), values)
-        return filled
-
-
-def _by_period(values: Tensor) -> np.ndarray:
-    """The engine's (stocks, periods) as (periods, stocks)."""
-    return np.ascontiguousarray(values.numpy().T)
 
 
 def _joined(parts: Sequence[PeriodScores]) -> PeriodScores:

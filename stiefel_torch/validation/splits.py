@@ -29,6 +29,11 @@ class Protocol:
     splits: list[Split] = field(default_factory=list)
 
     @property
+    def periods(self) -> range:
+        """From the first period that is scored to the last."""
+        return range(self.splits[0].score_periods.start, self.splits[-1].score_periods.stop)
+
+    @property
     def fingerprint(self) -> str:
         """Equal for equal splits. Saved runs hold it, so the text that is hashed must stay as it is."""
         splits = ", ".join(

@@ -1,6 +1,6 @@
 """Methods fitted inside each split of a panel, and scored on what it holds out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -97,7 +97,7 @@ def run_protocol(
     sheet, by_channel = new_sheet(config.horizons[0]), new_sheet(config.horizons[0])
     by_horizon = {horizon: new_sheet(horizon) for horizon in config.horizons}
     found, fixed = Findings.not_run(protocol), set()
-    blocks: dict[str, list[np.ndarray]] = {name: [] for name in methods}
+    predictions = _empty_predictions(data, protocol, methods, model) if protocol.name == LATER_DATES else {}
     by_stock = protocol.name == OTHER_STOCKS
 
     for split in protocol.splits:
@@ -110,9 +110,10 @@ def run_protocol(
             scores[name] = fold.scorer.score(predicted, by_stock=by_stock)
             if not method.learns:
                 fixed.add(name)
-            if protocol.name == LATER_DATES:
-                is_baseline = name in BASELINES and name != model  # there are many, so they are kept at half the size
-                blocks[name].append(predicted.astype(np.float32 if is_baseline else float))
+            if predictions:
+                first = split.score_periods.start - protocol.periods.start
+                predictions[name][first : first + len(predicted)] = predicted
+            del predicted  # before the next fit
         for name in methods:
             sheet.add(split, name, scores[name])
 
@@ -124,10 +125,10 @@ def run_protocol(
             for head, (horizon, own) in enumerate(by_horizon.items()):
                 own.add(split, model, fold.scorer_for(horizon).score(fold.predict(method, head), ["cosine"], by_stock))
         if protocol.name == LATER_DATES:
-            by_channel.add(split, model, fold.scorer.score(predicted, ["cosine"]))
+            by_channel.add(split, model, {key: each for key, each in scores[model].items() if "cosine" in key})
             for channel, without in method.without_each_input(fold.inputs(method)).items():
                 by_channel.add(split, f"-{channel}", fold.scorer.score(fold.held_out(without), ["cosine"]))
-        del fold, predicted  # before the next fold is cut
+        del fold  # before the next fold is cut
 
     found.evidence, found.scores = sheet.evidence(model, fixed), sheet.table()
     for horizon, own in by_horizon.items():
@@ -135,12 +136,18 @@ def run_protocol(
             found.evidence.by_horizon[str(horizon)] = estimates[model]["cosine"]
     losses = by_channel.evidence(model).treatments.get(AS_READ, {})
     found.evidence.by_channel = {name[1:]: own["cosine_edge"] for name, own in losses.items() if name != model}
-    if protocol.name == LATER_DATES:
-        dates = data.returns.index[protocol.splits[0].score_periods.start : protocol.splits[-1].score_periods.stop]
-        for name in methods:
-            values = np.concatenate(blocks.pop(name))
-            found.predictions[name] = pd.DataFrame(values, dates, data.returns.columns, copy=False)
+    dates = data.returns.index[protocol.periods.start : protocol.periods.stop]
+    for name, values in predictions.items():
+        found.predictions[name] = pd.DataFrame(values, dates, data.returns.columns, copy=False)
     return found
+
+
+def _empty_predictions(data: Panel, protocol: Protocol, methods: Iterable[str], model: str) -> dict[str, np.ndarray]:
+    """Room for each method's. There are many baselines, so theirs are kept at half the size."""
+    shape = len(protocol.periods), data.returns.shape[1]
+    return {
+        name: np.empty(shape, np.float32 if name in BASELINES and name != model else float, "F") for name in methods
+    }
 
 
 def _cut(data: Panel, periods: range, stocks: tuple[int, ...] | None) -> Panel:

@@ -19,6 +19,6 @@ TREATMENTS: dict[str, tuple[Doubt, ...]] = {
 
 def treatments_of(data: Panel) -> list[str]:
     """The treatments that differ on `data`. Of two that leave out the same returns, the later name is kept."""
-    present = set() if data.doubts is None else {cause for cause in Doubt if np.any(data.doubts == cause)}
+    present = set() if data.doubts is None else {cause for cause in Doubt if np.any(data.doubts == cause.value)}
     names = {frozenset(present.intersection(causes)): name for name, causes in TREATMENTS.items()}
     return list((names | {frozenset(): AS_READ}).values())

@@ -105,9 +105,8 @@ class Experiment:
         weights = [name for name, make in self.methods.items() if make().gives_weights]
         if LATER_DATES in tested:
             self.report("trading", 0, 1)
-            splits = next(each.splits for each in held_out if each.name == LATER_DATES)
             predictions = found[LATER_DATES].predictions
-            market = traded_market(panel, range(splits[0].score_periods.start, splits[-1].score_periods.stop))
+            market = traded_market(panel, next(each.periods for each in held_out if each.name == LATER_DATES))
             books = books_of(predictions, market, self.model, config, weights)
             sentences.insert(
                 0 if self.model in weights else len(sentences), books.sentence

@@ -9,7 +9,8 @@ from stiefel_torch.config.run import RANDOM_SEARCH
 from stiefel_torch.methods.base import Checkpoint, PanelMethod
 from stiefel_torch.methods.baselines.random_search import RandomSearch
 from stiefel_torch.methods.filters import FilterMethod
-from stiefel_torch.validation.scoring import Scores, least_favourable
+from stiefel_torch.validation.block import Scores
+from stiefel_torch.validation.scoring import least_favourable
 from stiefel_torch.validation.sheet import ScoreSheet
 from stiefel_torch.validation.splits import IN_SAMPLE, Protocol
 from stiefel_torch.validation.study import Fold, Observer
