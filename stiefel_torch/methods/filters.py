@@ -1,5 +1,6 @@
 """Methods whose score is a weighted sum of a stock's past returns."""
 
+import math
 from collections.abc import Mapping
 from typing import Self
 
@@ -12,7 +13,7 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.banded import apply_filter
 from stiefel_torch.engine.canonical import Factors
 from stiefel_torch.engine.market import neutralise, past_betas
-from stiefel_torch.engine.targets import Task, enough_history, has_gaps
+from stiefel_torch.engine.targets import Task, enough_history
 from stiefel_torch.inputs.memory import remembered
 from stiefel_torch.inputs.returns import LARGEST_RISE, group_codes, returns_tensor
 from stiefel_torch.methods.base import PanelMethod
@@ -41,16 +42,17 @@ class FilterMethod(PanelMethod):
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
         """The plain filter of raw returns. Removing the day's mean would change no rank, but betas and groups do."""
         depth, (dates, stocks) = self.settings.depth, data.returns.shape
-        scores = torch.empty(stocks, dates + 1, dtype=torch.float64)
-        scores[:, :depth] = torch.nan
+        scores = torch.empty(dates + 1, stocks, dtype=torch.float64)
+        scores[:depth] = torch.nan
         if dates >= depth:
             inputs, unready, betas = _lags(data, depth, self.settings.min_history, self.settings.market_removal)
             groups = group_codes(data, self.settings)
-            predicted = apply_filter(inputs, self.filters[head])
+            predicted = apply_filter(inputs, self.filters[head], out=scores[depth:].T)
             if unready is not None:
                 predicted.masked_fill_(unready, torch.nan)
-            scores[:, depth:] = predicted if betas is None and groups is None else neutralise(predicted, betas, groups)
-        return scores.numpy().T
+            if betas is not None or groups is not None:
+                predicted.copy_(neutralise(predicted, betas, groups))
+        return scores.numpy()
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         """The columns of A that the data determine. The others only complete an orthonormal set."""
@@ -74,9 +76,10 @@ def task_of(settings: ModelSettings) -> Task:
 def _lags(data: Panel, depth: int, min_history: float, market: str) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The returns with zero for missing, the cells with too little history, and the betas to be neutral to."""
     returns = returns_tensor(data)
-    if data.summary.layout != "challenge" and np.fmax.reduce(returns.numpy(), None) > LARGEST_RISE:
+    largest = float(returns.amax())  # NaN if any is missing
+    if data.summary.layout != "challenge" and not largest <= LARGEST_RISE:
         returns = returns.clamp_max(LARGEST_RISE)
     betas = past_betas(returns, depth)[:, depth:] if market == "beta" else None
-    if not has_gaps(returns):
+    if not math.isnan(largest):
         return returns, None, betas
     return returns.nan_to_num(), ~enough_history(returns, Task(depth, min_history=min_history)), betas
