@@ -4,15 +4,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stiefel_torch.engine.blocks import total
+from stiefel_torch.engine.blocks import count, total
 from stiefel_torch.engine.targets import has_gaps, trailing_sum
 
 _PRIOR_DAYS = 20  # a beta starts at one, with the weight of this many days
 
 
+def day_means(values: Tensor) -> Tensor:
+    """Each day's mean of the values that are present."""
+    return values.nansum(0) / (len(values) - count(values.isnan(), 0)[0]) if has_gaps(values) else values.mean(0)
+
+
 def centre(values: Tensor) -> Tensor:
     """`values` less each day's mean. A day on which all stocks move alike becomes exactly zero."""
-    mean = values.nanmean(0) if has_gaps(values) else values.mean(0)
+    mean = day_means(values)
     centred = values - mean
     rounding = 16 * torch.finfo(values.dtype).eps * mean.abs()
     if (flat := total(lambda own: own.nan_to_num().abs_(), centred, dim=0)[0] <= len(values) * rounding).any():
@@ -22,7 +27,7 @@ def centre(values: Tensor) -> Tensor:
 
 def past_betas(returns: Tensor, window: int) -> Tensor:
     """Each stock's beta on the day's mean, (stocks, days + 1): column t is fitted on the `window` days before t."""
-    market = returns.nanmean(0).nan_to_num()
+    market = day_means(returns).nan_to_num()
     power = market.square().expand_as(returns).masked_fill(returns.isnan(), 0.0)
     joint = trailing_sum(pad(returns.nan_to_num() * market, (window, 0)), window)
     alone = trailing_sum(pad(power, (window, 0)), window)

@@ -1,10 +1,13 @@
 """What is predicted, and which stocks count on each day."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+from stiefel_torch.engine.blocks import blocks, count
 
 
 class Task(NamedTuple):
@@ -40,8 +43,8 @@ def trailing_sum(values: Tensor, window: int) -> Tensor:
 
 def enough_history(returns: Tensor, task: Task) -> Tensor:
     """Whether each stock can be scored, (stocks, days - depth + 1): from day `depth` to the day after the last."""
-    present = trailing_sum(returns.isnan().logical_not_().int(), task.depth)
-    return present >= max(1.0, task.min_history * task.depth - 1e-9)
+    most_missing = task.depth - max(1, math.ceil(task.min_history * task.depth - 1e-9))
+    return torch.cat([trailing_sum(own.isnan().int(), task.depth) <= most_missing for (own,) in blocks(returns)])
 
 
 def forward_sum(returns: Tensor, horizon: int, delay: int = 0) -> Tensor:
@@ -53,7 +56,7 @@ def forward_sum(returns: Tensor, horizon: int, delay: int = 0) -> Tensor:
 
 def lonely_days(scored: Tensor) -> Tensor:
     """The days on which fewer than two stocks are `scored` (stocks, days). One stock's cosine is only a sign."""
-    return scored.sum(0, dtype=torch.int32) < 2
+    return count(scored, 0)[0] < 2
 
 
 def forward_returns(returns: Tensor, task: Task) -> Tensor:

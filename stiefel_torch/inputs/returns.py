@@ -1,4 +1,4 @@
-"""A panel's returns as the engine takes them."""
+"""A panel's values as the engine takes them."""
 
 import warnings
 
@@ -17,13 +17,24 @@ from stiefel_torch.inputs.memory import remembered
 LARGEST_RISE = 2.0
 
 
-@remembered
-def returns_tensor(data: Panel) -> Tensor:
-    """(stocks, dates) in float64, NaN for missing. It may share the panel's memory, so nothing may write to it."""
-    values = np.ascontiguousarray(data.returns.to_numpy().T)
+def by_stock(values: np.ndarray) -> Tensor:
+    """A panel's (dates, stocks) as (stocks, dates). It may share the panel's memory, so nothing may write to it."""
+    if values.strides[0] != values.itemsize or values.strides[1] < 0:  # each stock's dates must lie together
+        values = values.copy(order="F")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="The given NumPy array is not writable")
-        return torch.from_numpy(values)
+        return torch.from_numpy(values.T)
+
+
+@remembered
+def returns_tensor(data: Panel) -> Tensor:
+    """The returns `by_stock`, in float64 with NaN for missing."""
+    return by_stock(data.returns.to_numpy())
+
+
+def as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """Ascending positions as a slice if they are consecutive, which spares a copy."""
+    return slice(positions[0], positions[-1] + 1) if positions[-1] - positions[0] < len(positions) else positions
 
 
 def group_codes(data: Panel, settings: ModelSettings) -> Tensor | None:

@@ -77,9 +77,8 @@ def _lags(data: Panel, depth: int, min_history: float, market: str) -> tuple[Ten
     """The returns with zero for missing, the cells with too little history, and the betas to be neutral to."""
     returns = returns_tensor(data)
     largest = float(returns.amax())  # NaN if any is missing
+    unready = ~enough_history(returns, Task(depth, min_history=min_history)) if math.isnan(largest) else None
     if data.summary.layout != "challenge" and not largest <= LARGEST_RISE:
         returns = returns.clamp_max(LARGEST_RISE)
     betas = past_betas(returns, depth)[:, depth:] if market == "beta" else None
-    if not math.isnan(largest):
-        return returns, None, betas
-    return returns.nan_to_num(), ~enough_history(returns, Task(depth, min_history=min_history)), betas
+    return returns if unready is None else returns.nan_to_num(), unready, betas

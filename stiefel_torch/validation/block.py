@@ -46,7 +46,7 @@ class Block:
         values = self._neutral(predicted, self._scored)
         ranks = centred_ranks(values) if "rank_ic" in metrics else values
         filled, scores = self._filled(values, self.centred), {}
-        for name in self.treatments:
+        for name in self._kept:
             cosine = self._cosine_targets[name].cosines(filled, by_stock)
             scores[name, "cosine"] = cosine
             if "ic" in metrics or "factor_return" in metrics:
@@ -56,7 +56,7 @@ class Block:
                 scores[name, "ic"], scores[name, "factor_return"] = ic, PeriodScores(slope)
             if "rank_ic" in metrics:
                 scores[name, "rank_ic"] = self._rank_targets[name].cosines(ranks, by_stock)
-        return {(name, metric): scores[name, metric] for name in self.treatments for metric in metrics}
+        return {(name, metric): scores[self._alike[name], metric] for name in self.treatments for metric in metrics}
 
     @cached_property
     def _scored(self) -> np.ndarray:
@@ -70,9 +70,15 @@ class Block:
         return values
 
     @cached_property
+    def _alike(self) -> dict[str, str]:
+        """For each treatment, the first that leaves out the same cells of this block. Only those are scored."""
+        present, first = np.bitwise_or.reduce(self.doubted, None), dict[int, str]()
+        return {name: first.setdefault(present & bits_of(TREATMENTS[name]), name) for name in self.treatments}
+
+    @cached_property
     def _kept(self) -> dict[str, np.ndarray]:
         """The cells that count under each treatment. One stock's cosine is only a sign, so a period needs two."""
-        kept = {name: self._scored & self._free_of(TREATMENTS[name]) for name in self.treatments}
+        kept = {name: self._scored & self._free_of(TREATMENTS[name]) for name in set(self._alike.values())}
         for cells in kept.values():
             cells[count_rows(cells) < 2] = False
         return kept
@@ -103,7 +109,7 @@ class Block:
         }
 
     def _free_of(self, causes: Iterable[Doubt]) -> np.ndarray:
-        return np.ascontiguousarray(self.doubted & bits_of(causes) == 0)
+        return self.doubted & bits_of(causes) == 0
 
     def _target(self, values: np.ndarray, kept: np.ndarray, centred: bool) -> Target:
         if self.betas is not None or self.groups is not None:

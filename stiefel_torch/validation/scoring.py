@@ -20,7 +20,7 @@ from stiefel_torch.validation.metrics import PeriodScores, finite_mean
 from stiefel_torch.validation.treatments import treatments_of
 
 METRICS = ("cosine", "ic", "rank_ic", "factor_return")
-_BLOCK_VALUES = 2**16  # scored at a time: few enough to stay in the processor's cache
+_BLOCK_VALUES = 2**17  # scored at a time: few enough to stay in the processor's cache
 
 
 class Scorer:
@@ -67,7 +67,7 @@ class Scorer:
         doubts = None if data.doubts is None else data.doubts[rows]
         self._find_halts = partial(find_halts, returns.numpy().T, doubts, ahead, allowed)
 
-        doubted = np.zeros_like(target, np.uint8)  # the doubts of all the returns that a target spans
+        doubted = np.zeros(target.shape, np.uint8)  # the doubts of all the returns that a target spans
         if doubts is not None:
             for first in range(lags + settings.delay, lags + settings.delay + horizon):
                 spanned = doubts[first : first + count]

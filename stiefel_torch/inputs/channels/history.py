@@ -10,6 +10,7 @@ from torch import Tensor
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.inputs.channels.market import LARGEST_MOVE, MarketSeries, ranks_of, tensor_of
 from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing, finite
+from stiefel_torch.inputs.returns import as_slice
 
 _LARGEST_VOLUME_MOVE = 3.0  # in logs: twenty times the usual
 
@@ -21,7 +22,7 @@ class History:
     """
 
     def __init__(self, data: Panel, market: MarketSeries, fields: Collection[str], stocks: np.ndarray) -> None:
-        self._data, self._fields, self._stocks, self.market = data, fields, stocks, market
+        self._data, self._fields, self._stocks, self.market = data, fields, as_slice(stocks), market
         self._columns = torch.from_numpy(stocks).to(market.returns.device, non_blocking=True)
         self._trailing: dict[int, tuple[Tensor, Trailing]] = {}
         self.returns, self.traded = self.own(market.returns), self.own(market.traded)

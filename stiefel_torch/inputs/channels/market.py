@@ -10,6 +10,7 @@ from torch import Tensor
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing, finite
 from stiefel_torch.inputs.memory import remembered
+from stiefel_torch.inputs.returns import by_stock
 
 LARGEST_MOVE = 0.25  # in logs: past nearly all real days, so that a split or a bad tick is only one large move
 _GRID = 2.0**20  # float32 adds multiples of 1 / _GRID exactly, so a path of prices is the same wherever it starts
@@ -18,7 +19,8 @@ _ROWS_AT_ONCE = 128
 
 def tensor_of(values: pd.DataFrame | np.ndarray, device: torch.device) -> Tensor:
     """A float32 copy (dates, stocks), in which each date's values lie together."""
-    return torch.from_numpy(np.array(values, np.float32, order="C")).to(device)
+    turned = by_stock(np.asarray(values)).to(device).T  # a GPU turns it far faster than the host
+    return turned.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
 
 
 class MarketSeries:

@@ -15,7 +15,7 @@ from stiefel_torch.engine.targets import forward_sum
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.inputs.memory import remembered
-from stiefel_torch.inputs.returns import group_codes, returns_tensor
+from stiefel_torch.inputs.returns import as_slice, group_codes, returns_tensor
 from stiefel_torch.methods.bars.targets import SLOWER, Shaper, slower_weight
 from stiefel_torch.methods.goals.preparation import MIN_DAYS, MIN_STOCKS
 from stiefel_torch.methods.network_examples import Examples
@@ -47,7 +47,7 @@ class BarExamples:
         self.rows = np.flatnonzero(known.cpu().numpy() >= MIN_STOCKS)
         if len(self.rows) < MIN_DAYS:
             raise StiefelError(_too_little(data, settings, len(self.rows)))
-        rows = _as_slice(self.rows)
+        rows = as_slice(self.rows)
 
         betas, groups = exposures(data, settings)
         betas = None if betas is None else betas[self.stocks, 1:][:, rows].to(returns)
@@ -82,7 +82,7 @@ class BarExamples:
         size = len(self.rows), self.selection.size, len(self.stocks)
         inputs = torch.empty(size, dtype=torch.float16, device=device)
         for block, values in self.selection.blocks(data, self.stocks, device):
-            inputs[..., block] = values[:, _as_slice(self.rows)].transpose(0, 1)
+            inputs[..., block] = values[:, as_slice(self.rows)].transpose(0, 1)
         return inputs
 
 
@@ -101,11 +101,6 @@ def exposures(data: Panel, settings: ModelSettings) -> tuple[Tensor | None, Tens
     """The betas (stocks, dates + 1) and the groups' codes (stocks,) that the settings ask to be neutral to."""
     wants_betas = settings.market_removal == "beta"
     return past_betas(returns_tensor(data), settings.depth) if wants_betas else None, group_codes(data, settings)
-
-
-def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
-    """Consecutive positions as a slice, which spares a copy."""
-    return slice(positions[0], positions[-1] + 1) if positions[-1] - positions[0] < len(positions) else positions
 
 
 def _too_little(data: Panel, settings: ModelSettings, found: int) -> str:

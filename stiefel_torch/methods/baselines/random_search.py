@@ -84,7 +84,7 @@ def _squared_lengths(statistics: LagStatistics, filters: Tensor) -> Tensor:
     depth, count = statistics.depth, len(statistics.products)
     length = fft_length(2 * depth)
     stride, half = length - depth + 1, length // 2
-    band = pad(statistics.band[:-1].T.float(), (0, -count % stride))
+    band = pad(statistics.band.T.float(), (0, -count % stride))
     band[1:] *= 2
     kernel = torch.fft.ifft(torch.fft.rfft(band.unfold(1, length, stride)).permute(2, 1, 0), length)  # (f, block, g)
     rising = torch.fft.fft(filters, length).T.repeat(2, 1)  # row g is W(g)

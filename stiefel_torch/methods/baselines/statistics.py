@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -22,6 +23,24 @@ from stiefel_torch.methods.filters import task_of
 _CELLS = 1024  # rows of lags gathered at a time
 
 
+class _Unscored(NamedTuple):
+    """The `inputs` of the stocks that have unscored cells. A group holds some (stock, day) cells, and how many lags
+    back they reach."""
+
+    inputs: Tensor
+    groups: list[tuple[Tensor, int]]
+
+    @classmethod
+    def among(cls, missing: Tensor, inputs: Tensor) -> Self:
+        depth, stocks = inputs.shape[1] - missing.shape[1], missing.any(1).nonzero().squeeze(1)
+        missing, inputs = missing[stocks], inputs[stocks]
+        moves = inputs[:, :-1].bool().int()
+        cells = (trailing_sum(moves, depth).bool() & missing).nonzero()
+        reach, order = (cells[:, 1] + depth - moves.argmax(1)[cells[:, 0]]).clamp_max(depth).sort(stable=True)
+        groups = zip(cells[order].split(_CELLS), reach.split(_CELLS), strict=True)
+        return cls(inputs, [(some, int(own[-1])) for some, own in groups if len(some)])
+
+
 class LagStatistics:
     """XᵀX and Xᵀy over the scored (stock, day) cells of `returns` (stocks, days), for the first horizon.
 
@@ -29,25 +48,26 @@ class LagStatistics:
     """
 
     def __init__(self, returns: Tensor, task: Task) -> None:
-        self.depth = task.depth
-        self.inputs = returns.nan_to_num() if has_gaps(returns) else returns
+        self.depth = depth = task.depth
+        inputs = returns.nan_to_num() if has_gaps(returns) else returns
         targets = forward_returns(returns, task._replace(horizons=task.horizons[:1]))[0]
-        self.mask = None
+        self.count, self._unscored = targets.numel(), None
         if has_gaps(targets):
-            self.mask = ~targets.isnan()
+            missing = targets.isnan()
+            self.count -= int(missing.count_nonzero())
+            self._unscored = _Unscored.among(missing, inputs)
             targets.nan_to_num_()
-        self.count = targets.numel() if self.mask is None else int(self.mask.count_nonzero())
         self.target_squares = sum_of_squares(targets, 0)[0]  # for each day
-        self.products = daily_products(self.inputs, targets)
-        del targets
+        self.products = daily_products(inputs, targets)
         self.cross = self.products.sum(0)
-        # band[s, d] is the inner product of days s and s - d
-        self.band = daily_products(pad(self.inputs, (task.depth - 1, 1)), self.inputs)
+        # band[s, d] is the inner product of days s and s - d. The last day is nobody's lag.
+        early = daily_products(pad(inputs[:, :depth], (depth - 1, 0)), inputs[:, : depth - 1])
+        self.band = torch.cat([early, daily_products(inputs, inputs[:, depth - 1 : -1])])
 
     @cached_property
     def gram(self) -> Tensor:
-        depth, lag = self.depth, torch.arange(self.depth, device=self.band.device)
-        by_nearer_lag = trailing_sum(self.band[:-1].T, len(self.band) - depth).flip(1)
+        lag = torch.arange(self.depth, device=self.band.device)
+        by_nearer_lag = trailing_sum(self.band.T, len(self.products)).flip(1)
         gram = by_nearer_lag[(lag[:, None] - lag).abs(), torch.minimum(lag[:, None], lag)]
         for _, lags in self.unscored(torch.float64):
             gram[: lags.shape[1], : lags.shape[1]] -= lags.T @ lags
@@ -58,19 +78,10 @@ class LagStatistics:
 
         Most belong to new listings, so lags from before a stock's first move are cut off.
         """
-        windows = self.inputs.to(dtype).unfold(1, self.depth, 1)
-        for cells, reach in self._unscored_cells:
-            yield cells[:, 1], windows[:, :, -reach:][cells[:, 0], cells[:, 1]].flip(1)
-
-    @cached_property
-    def _unscored_cells(self) -> list[tuple[Tensor, int]]:
-        if self.mask is None:
-            return []
-        moves = (self.inputs[:, :-1] != 0).int()
-        cells = ((trailing_sum(moves, self.depth) > 0) & ~self.mask).nonzero()
-        reach, order = (cells[:, 1] + self.depth - moves.argmax(1)[cells[:, 0]]).clamp_max(self.depth).sort(stable=True)
-        groups = zip(cells[order].split(_CELLS), reach.split(_CELLS), strict=True)
-        return [(some, int(own[-1])) for some, own in groups if len(some)]
+        if self._unscored is not None:
+            windows = self._unscored.inputs.to(dtype).unfold(1, self.depth, 1)
+            for cells, reach in self._unscored.groups:
+                yield cells[:, 1], windows[:, :, -reach:][cells[:, 0], cells[:, 1]].flip(1)
 
     def least_squares(self, spans: Tensor) -> Tensor:
         """The best coefficients (..., factors) on the factors `spans` (..., depth, factors)."""
@@ -93,4 +104,5 @@ def _statistics(data: Panel, task: Task, market: str, device: str) -> LagStatist
     if (large := data.doubted((Doubt.SPIKE, Doubt.REBOUND, Doubt.SPLIT, Doubt.LIMIT))) is not None:
         returns = returns.masked_fill(torch.from_numpy(large.T), 0.0)
     returns = quoted_stocks(returns).to(choose_device(device, returns.numel()))
-    return LagStatistics(remove_market(returns, market, task.depth), task)
+    returns = remove_market(returns, market, task.depth)
+    return LagStatistics(returns, task)

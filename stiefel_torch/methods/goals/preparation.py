@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from stiefel_torch.config.base import resolve
 from stiefel_torch.config.model import GOALS, ModelSettings
@@ -12,7 +11,7 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import remove_market
 from stiefel_torch.engine.targets import enough_history, has_gaps
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.returns import group_codes, returns_tensor
+from stiefel_torch.inputs.returns import by_stock, group_codes, returns_tensor
 from stiefel_torch.methods.filters import task_of
 from stiefel_torch.methods.goals.crashes import with_crash_risk
 from stiefel_torch.methods.goals.training_set import TrainingSet
@@ -41,10 +40,11 @@ def check_size(returns: Tensor, settings: ModelSettings) -> None:
 def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> TrainingSet:
     """The data as the goal wants them: without doubtful values or the market's move, and with members as targets."""
     as_read = returns_tensor(data).to(device, getattr(torch, settings.dtype))
-    members = None if data.eligible is None else _by_stock(data.eligible[:-1], device)
-    doubts = None if data.doubts is None else _by_stock(data.doubts, device)
+    members = None if data.eligible is None else by_stock(data.eligible[:-1]).to(device)
+    doubts = None if data.doubts is None else by_stock(data.doubts).to(device)
     groups = group_codes(data, settings)
-    if has_gaps(as_read):  # a stock that is listed later must not change an earlier fit
+    gaps = has_gaps(as_read)
+    if gaps:  # a stock that is listed later must not change an earlier fit
         kept = ~as_read.isnan().all(1)
         as_read = as_read[kept]
         members, doubts = (None if each is None else each[kept] for each in (members, doubts))
@@ -52,12 +52,13 @@ def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> Train
     check_size(as_read, settings)
 
     task = task_of(settings)._replace(eligible=members, periods_per_year=data.summary.periods_per_year)
-    returns = as_read.contiguous() if doubts is None else as_read.masked_fill(doubts != 0, torch.nan)
+    returns = as_read.contiguous() if doubts is None else as_read.masked_fill(doubts.bool(), torch.nan)
     returns = remove_market(returns, settings.market_removal, settings.depth, groups, members)
     if doubts is not None:
         # A doubtful return is neither input nor target, but it counts as history, as it does when predicting.
-        ready = pad(enough_history(as_read, task)[:, :-1], (task.depth, 0))
-        eligible = ready if members is None else ready & members
+        eligible = torch.ones_like(doubts, dtype=torch.bool) if members is None else members.clone()
+        if gaps:
+            eligible[:, task.depth :] &= enough_history(as_read, task)[:, :-1]
         task = task._replace(min_history=0.0, eligible=eligible)
         large = (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT)
         returns = with_crash_risk(returns, as_read, large, eligible, task.depth)
@@ -71,10 +72,6 @@ def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> Train
 def preparation_of(settings: ModelSettings) -> str:
     """What models of one shape must also have in common to share their training set."""
     return settings.model_dump_json(exclude={"training", "factors", "seed"})
-
-
-def _by_stock(values: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(values.T.copy()).to(device)
 
 
 def _why_no_target(data: Panel, settings: ModelSettings) -> str:

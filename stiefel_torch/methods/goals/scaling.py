@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stiefel_torch.engine.blocks import blocks, sum_of_squares, total
+from stiefel_torch.engine.blocks import blocks, count, sum_of_squares, total
 from stiefel_torch.engine.targets import has_gaps
 
 _OUTLIER = 4.0  # standard deviations; a larger move adds no more to an estimate of volatility
@@ -68,5 +68,5 @@ def _typical_move(values: Tensor) -> Tensor:
 def _capped_size(values: Tensor, missing: Tensor | None, dim: int) -> Tensor:
     """The root mean square of the values that are present, with outliers capped."""
     power = total(lambda own: own.clamp(-_OUTLIER, _OUTLIER).square_(), values, dim=dim)
-    count = values.shape[dim] - (0 if missing is None else missing.sum(dim, keepdim=True, dtype=torch.int32))
-    return (power / count).nan_to_num_().sqrt_()
+    present = values.shape[dim] - (0 if missing is None else count(missing, dim))
+    return (power / present).nan_to_num_().sqrt_()
