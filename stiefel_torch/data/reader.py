@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.formats import load_table, naming, unreadable_as
@@ -70,6 +71,7 @@ def read_panel(
     reading = Reading(inputs)
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
     quotes = _read_quotes(path, reading, settings) if path else _frame_quotes(data, reading, settings)
+    pa.default_memory_pool().release_unused()  # Arrow would keep twice a large file's size, which no fit can use
     with naming(path or _FRAME):
         quotes = adjust(quotes, reading, settings)
         source = path.absolute().name if path else _FRAME

@@ -70,7 +70,8 @@ def split_periods(quoted: np.ndarray, dates: pd.Index) -> list[np.ndarray]:
     if not isinstance(dates, pd.DatetimeIndex):
         return []
     sample = quoted[:, :: max(1, quoted.shape[1] // _SAMPLE_STOCKS)]
-    steps = np.concatenate([days_between(dates[rows]) for rows in sample.T])
+    times = dates.to_numpy()
+    steps = np.concatenate([np.diff(times[rows]) for rows in sample.T]) / np.timedelta64(1, "D")
     if not len(steps) or not (code := _period(float(np.median(steps)))[2]):
         return []
     runs = np.split(np.arange(len(dates)), np.flatnonzero(np.diff(dates.to_period(code).asi8)) + 1)
