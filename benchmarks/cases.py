@@ -55,7 +55,7 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
             from stiefel_torch.data.frames import as_panel
             from stiefel_torch.methods.baselines import classic, random_search
 
-            method = classic.Ridge if baseline == "ridge" else random_search.RandomSearch
+            method = classic.LagRidge if baseline == "ridge" else random_search.RandomSearch
             # A new panel each time, since the baselines keep their statistics for as long as it lives.
             return lambda: method(TrainConfig(goal="in_sample", device="cpu")).fit(as_panel(returns, marks=False))
         case ["search_loop"]:

@@ -20,7 +20,7 @@ BASELINES = {
     RANDOM_SEARCH: "methods.baselines.random_search:RandomSearch",
     "AR(10)": "methods.baselines.classic:Autoregression",
     "mean + momentum": "methods.baselines.classic:MeanAndMomentum",
-    "ridge": "methods.baselines.classic:Ridge",
+    "ridge": "methods.baselines.classic:LagRidge",
     "reversal": "methods.baselines.classic:Reversal",
     "fading reversal": "methods.baselines.classic:FadingReversal",
     "channel ridge": "methods.bars.baselines:ChannelRidge",

@@ -5,6 +5,7 @@ from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
+from stiefel_torch.validation.tables.results import BETAS, LOADINGS
 from stiefel_torch.validation.views import learnt, profits, scores
 from stiefel_torch.workflows.runs import storage
 
@@ -72,11 +73,11 @@ def channels(result: Result) -> Chart | None:
 
 def table_factors(result: Result) -> list[learnt.TableFactor]:
     """The factors of `stiefel` in a ranking run, if it ran."""
-    if storage.LOADINGS not in result.tables:
+    if LOADINGS not in result.tables:
         return []
     features = result.details["data"]["features"]  # as they were read, and not as a CSV file makes them safe
-    loadings = result.tables[storage.LOADINGS].drop(columns="feature").set_axis(features)
-    return learnt.table_factors(loadings, result.tables[storage.BETAS].set_index("period"))
+    loadings = result.tables[LOADINGS].drop(columns="feature").set_axis(features)
+    return learnt.table_factors(loadings, result.tables[BETAS].set_index("period"))
 
 
 def table_beta(number: int, factor: learnt.TableFactor) -> Chart:

@@ -4,7 +4,6 @@ import pytest
 
 from stiefel_torch import StiefelError
 from stiefel_torch.report.page import write_report
-from stiefel_torch.workflows.runs import storage
 from tests.report.pages import MARKUP, feature_table, page_of, ranked, shown, text
 
 
@@ -14,10 +13,10 @@ def test_it_has_the_leaderboard_the_periods_and_the_factors(ranking, ranking_pag
     assert " ".join(ranking.metrics["held_out"]) in text(ranking_page, "held_out")
     for entry in board:
         assert f"{entry['method']} {shown(entry['spearman'])} {shown(entry['ndcg'])}" in text(ranking_page, "verdict")
-    scores = pd.read_csv(ranking.path / storage.SCORES).query("period == '2002-01-31'").set_index("method")["spearman"]
+    scores = pd.read_csv(ranking.path / "scores.csv").query("period == '2002-01-31'").set_index("method")["spearman"]
     row = " ".join(f"{scores[entry['method']]:.3f}" for entry in board)
     assert f" 2002-01-31 60 0 {row} " in text(ranking_page, "spearman")
-    loadings, betas = (pd.read_csv(ranking.path / name, index_col=0) for name in (storage.LOADINGS, storage.BETAS))
+    loadings, betas = (pd.read_csv(ranking.path / name, index_col=0) for name in ("loadings.csv", "betas.csv"))
     assert f"Loading {MARKUP} {loadings.loc[MARKUP, 'factor 1']:.3f}" in text(ranking_page, "model")
     assert " ".join(f"{period} {beta:.4f}" for period, beta in betas["factor 1"].items()) in text(ranking_page, "model")
 

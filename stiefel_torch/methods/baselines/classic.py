@@ -35,7 +35,7 @@ class MeanAndMomentum(FilterBaseline):
         return self.with_filter(_least_squares(lag_statistics(data, self.settings), spans[:, spans.any(0)]))
 
 
-class Ridge(FilterBaseline):
+class LagRidge(FilterBaseline):
     """Ridge on all lags. `baseline.ridge` is in units of the mean of XᵀX's diagonal."""
 
     def fit(self, data: Panel, watch: Watcher | None = None) -> Self:

@@ -21,7 +21,7 @@ BOOKS, POSITIONS = "books.parquet", "positions.parquet"
 DOUBTFUL = "doubtful.csv"
 LAG_SHAPES = "lag_shapes.parquet"  # what the model learnt: a column for each shape, from lag 1 down
 SUBMISSION = "submission.csv"
-SCORES, LOADINGS, BETAS, HISTORY = "scores.csv", "loadings.csv", "betas.csv", "history.parquet"  # of a ranking run
+HISTORY = "history.parquet"  # of a ranking run
 
 
 def pack_arrays(arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -46,12 +46,12 @@ def test_ridge_equals_scikit_learns():
     returns, task = dense.noise(7, 80, missing=0.1), Task(12)
     lags, target = table(returns, task)
     expected = Ridge(0.5 * (lags**2).sum(0).mean(), fit_intercept=False).fit(lags, target).coef_
-    np.testing.assert_allclose(fitted(classic.Ridge, returns, 12, ridge=0.5).filters[0], expected)
+    np.testing.assert_allclose(fitted(classic.LagRidge, returns, 12, ridge=0.5).filters[0], expected)
 
 
 def test_automatic_ridge_shrinks_noise_and_keeps_signal():
     def kept(returns):
-        shrunk, plain = (fitted(classic.Ridge, returns, 40, ridge=each).filters.norm() for each in ("auto", 0.0))
+        shrunk, plain = (fitted(classic.LagRidge, returns, 40, ridge=each).filters.norm() for each in ("auto", 0.0))
         return shrunk / plain
 
     assert kept(dense.noise(20, 300)) < 0.4
@@ -61,7 +61,7 @@ def test_automatic_ridge_shrinks_noise_and_keeps_signal():
 def test_reference_values_of_the_challenge(real_data):
     frame = pd.read_csv(real_data / "challenge/X_train.csv", index_col=0)
     returns = torch.tensor(frame.to_numpy())
-    methods = [classic.MeanAndMomentum, classic.Autoregression, RandomSearch, classic.Ridge]
+    methods = [classic.MeanAndMomentum, classic.Autoregression, RandomSearch, classic.LagRidge]
     fits, panel = [fitted(each, returns, 250, 10, 1234, ridge=0.0) for each in methods], dense.panel(returns)
     assert fits[2].training["winner"] == 675
     scorer = Scorer(panel, range(250, 754), fits[0].settings)
