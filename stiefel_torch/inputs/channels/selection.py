@@ -95,7 +95,7 @@ class Selection:
             )
         stocks = np.arange(data.returns.shape[1]) if stocks is None else stocks
         dates, count = len(data.returns), self.size
-        width = min(len(stocks), max(16, working_set(device) // (8 * max(1, dates))))
+        width = min(len(stocks), max(32, working_set(device) // (8 * max(1, dates))))
         memory = torch.empty(count * dates * width, dtype=torch.float32, device=device)
         for first in range(0, len(stocks), max(1, width)):
             own = stocks[first : first + width]
