@@ -22,6 +22,11 @@ def choose_device(name: str, values: int) -> torch.device:
     return torch.device(name)
 
 
+def device_to_predict(name: str, values: int) -> torch.device:
+    """The same, but a model that was fitted on a GPU also predicts where there is none."""
+    return choose_device("cpu" if name == "cuda" and not torch.cuda.is_available() else name, values)
+
+
 def working_set(device: torch.device) -> int:
     """How many values one operation should take: about a CPU's cache, or enough to fill a GPU."""
     return 2**26 if device.type == "cuda" else 2**19

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from stiefel_torch.engine.device import working_set
 from stiefel_torch.engine.manifold import CholeskyStiefel, ManifoldModule, ManifoldParameter
-
-_ROWS_AT_ONCE = 4096  # their hidden units then stay in a CPU's cache
 
 
 class FactorNetwork(ManifoldModule):
@@ -57,6 +56,10 @@ class FactorNetwork(ManifoldModule):
         tensors = self.state_dict() | changed
         return type(self)({name: values.detach().clone() for name, values in tensors.items()})
 
+    def on(self, device: torch.device) -> Self:
+        """The network on `device`: itself if it is there, or else a copy."""
+        return self if self.A.device == device else self.with_tensors().to(device)
+
     @property
     def loadings(self) -> Tensor:
         """Aᵀ W, the factors' weights on the inputs as they are given: (members, factors, inputs)."""
@@ -86,7 +89,8 @@ class FactorNetwork(ManifoldModule):
     @torch.no_grad()
     def mean_score(self, factors: Tensor) -> Tensor:
         """The members' mean score (heads, rows) of `factors` (members, factors, rows)."""
-        return torch.cat([self.head(part[:, None]).mean(0)[0] for part in factors.split(_ROWS_AT_ONCE, -1)], -1)
+        rows = working_set(factors.device) // (len(factors) * max(1, self.units))
+        return torch.cat([self.head(part[:, None]).mean(0)[0] for part in factors.split(rows, -1)], -1)
 
     @torch.no_grad()
     def predict(self, inputs: Tensor) -> Tensor:

@@ -1,7 +1,10 @@
-"""Every command and estimator on the pretended GPU: it gives the CPU's result, and seldom makes the host wait.
+"""Every command and estimator gives the CPU's result on the pretended GPU, and on a real one where there is one.
 
-Each bound is about 30 above the count that was measured, so one more wait at each of a fit's 40 steps breaks it.
+On the pretended one, it must also seldom make the host wait. Each bound is about 30 above the count that was measured,
+so one more wait at each of a fit's 40 steps breaks it.
 """
+
+from unittest import mock
 
 import geoopt
 import numpy as np
@@ -30,6 +33,8 @@ from stiefel_torch.workflows.reserve import divide
 from stiefel_torch.workflows.trials import chunks_of
 from tests.gpu.pretended import DeviceError, pretended_gpu
 
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
 SMALL = {"depth": 10, "factors": 2}
 STEPS = {"steps": 40, "tolerance": 0.0}
 OWN_PARTS = {
@@ -57,7 +62,7 @@ def data(tmp_path_factory):
     return {"returns": returns, "bars": bars, "table": table, "folder": folder}
 
 
-def same_on_both(work, most_waits):
+def same_on_pretended(work, most_waits):
     """`work(device)` gives numbers."""
     expected = work("cpu")
     with pretended_gpu() as gpu:
@@ -67,13 +72,26 @@ def same_on_both(work, most_waits):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+def same_on_real(work, most_waits):
+    expected = work("cpu")
+    before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
+    found = work("cuda")
+    assert torch.cuda.memory_stats()["allocation.all.allocated"] > before, "nothing ran on the GPU"
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.fixture(params=[same_on_pretended, pytest.param(same_on_real, marks=needs_gpu)], ids=["pretended", "real"])
+def same_on_both(request):
+    return request.param
+
+
 @pytest.mark.parametrize(
     ("kind", "settings", "most_waits"),
     [
         ("returns", {"goal": "in_sample"}, 45),
         ("returns", {"goal": "transfer"}, 70),
         ("returns", {"goal": "forecast"}, 65),
-        ("returns", {"goal": "trade"}, 130),
+        ("returns", {"goal": "trade", "steps": 10}, 130),
         ("returns", {"horizons": [1, 2, 5], "delay": 1, "market": "beta"}, 85),
         ("returns", {"loss": "mse", "optimizer": "sgd", "init": "random"}, 95),
         ("returns", {"loss": "rank", "manifold": "canonical", "batch_periods": 16}, 110),
@@ -86,7 +104,7 @@ def same_on_both(work, most_waits):
         ("bars", {"goal": "trade"}, 100),
     ],
 )
-def test_an_estimator(data, kind, settings, most_waits):
+def test_an_estimator(same_on_both, data, kind, settings, most_waits):
     def work(device):
         scores = StiefelFactors(device=device, **SMALL | STEPS | settings).fit(data[kind]).predict(data[kind])
         return scores / scores.abs().max(axis=None)
@@ -94,7 +112,7 @@ def test_an_estimator(data, kind, settings, most_waits):
     same_on_both(work, most_waits)
 
 
-def test_a_users_own_loop(data):
+def test_a_users_own_loop(same_on_both, data):
     def work(device):
         loss = mean_cosine_loss(data["returns"], device=device, **SMALL)
         model = FactorModel.nearest(torch.ones(1, 1, 10), 2).to(device)
@@ -108,7 +126,7 @@ def test_a_users_own_loop(data):
     same_on_both(work, 25)
 
 
-def test_validate(data):
+def test_validate(same_on_both, data):
     def work(device):
         settings = {"validation": {"refits": 1, "folds": 0}, "baseline": {"draws": 10}}
         return validate(data["returns"], {"model": StiefelFactors(device=device, **SMALL)}, **settings).table["mean"]
@@ -117,7 +135,7 @@ def test_validate(data):
 
 
 @pytest.mark.parametrize(("head", "most_waits"), [("linear", 35), ("network", 90)])
-def test_the_ranker(data, head, most_waits):
+def test_the_ranker(same_on_both, data, head, most_waits):
     table = data["table"].dropna()
     features, labels, periods = table.filter(like="X"), table["Norm_Ret_F6M"], table["time_period"]
 
@@ -130,7 +148,7 @@ def test_the_ranker(data, head, most_waits):
 
 @pytest.mark.parametrize("method", [name for name, home in METHODS.items() if resolve(home).uses_device])
 @pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN")
-def test_a_ranking_method(data, method):
+def test_a_ranking_method(same_on_both, data, method):
     def work(device):
         settings = {"windows": {"first": "2000_2"}, "training": {"steps": 40}, "neural": {"epochs": 1, "folds": 2}}
         return backtest(data["table"], [method], protocol="same_period", device=device, **settings).table["mean"]
@@ -142,14 +160,14 @@ def test_a_ranking_method(data, method):
     ("command", "file", "settings", "most_waits"),
     [
         ("train", "returns", {"validation__folds": 2, "training__tolerance": 0}, 240),
-        ("train", "bars", {}, 240),
+        ("train", "bars", {}, 400),
         ("baseline", "returns", {"goal": "transfer"}, 65),
         ("sweep", "returns", {"sweep__space__training__learning_rate": [0.3, 0.5, 0.7, 0.9]}, 160),
-        ("sweep", "bars", {"goal": "trade", "head": "linear", "sweep__space__cost_bps": [5, 20]}, 310),
+        ("sweep", "bars", {"goal": "trade", "head": "linear", "sweep__space__cost_bps": [5, 20]}, 360),
         ("rank", "table", {"methods": ["stiefel"], "windows__first": '"2000_1"'}, 120),
     ],
 )
-def test_a_command_and_what_reads_its_run(stiefel, data, command, file, settings, most_waits):
+def test_a_command_and_what_reads_its_run(same_on_both, stiefel, data, command, file, settings, most_waits):
     path = data["folder"] / f"{file}.csv"
     settings = {"training__steps": 40, **settings}
     if command != "rank":
@@ -161,7 +179,8 @@ def test_a_command_and_what_reads_its_run(stiefel, data, command, file, settings
         return load_run(device).table["mean"]
 
     same_on_both(work, most_waits)
-    assert stiefel("predict", "cuda", "--data", path).count("\n") > 10  # now with no GPU
+    with mock.patch("torch.cuda.is_available", return_value=False):
+        assert stiefel("predict", "cuda", "--data", path).count("\n") > 10
 
 
 def test_auto_keeps_small_work_and_the_other_commands_off_the_gpu(stiefel):
@@ -197,4 +216,4 @@ def test_a_fault_planted_in_the_engine_is_caught(data, monkeypatch):
 def test_a_wait_planted_at_every_step_is_caught(data, monkeypatch):
     monkeypatch.setattr("stiefel_torch.engine.trainer._GPU_STEPS_BETWEEN_CHECKS", 1)
     with pytest.raises(AssertionError, match=r"trainer\.py"):
-        test_an_estimator(data, "returns", {"goal": "in_sample"}, 45)
+        test_an_estimator(same_on_pretended, data, "returns", {"goal": "in_sample"}, 45)

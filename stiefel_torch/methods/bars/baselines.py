@@ -35,7 +35,7 @@ class ChannelRidge(ChannelMethod):
         return self
 
     def score_rows(self, inputs: Tensor) -> Tensor:
-        return torch.addmm(self._offset, self._weights, inputs)
+        return torch.addmm(self._offset.to(inputs), self._weights.to(inputs), inputs)
 
 
 class ChannelLightGBM(ChannelMethod):
@@ -66,5 +66,6 @@ class ChannelLightGBM(ChannelMethod):
         return lightgbm.train(parameters, table, _ROUNDS)
 
     def score_rows(self, inputs: Tensor) -> Tensor:
-        rows, threads = inputs.T.contiguous().numpy(), torch.get_num_threads()
-        return torch.from_numpy(np.stack([each.predict(rows, num_threads=threads) for each in self._boosters])).float()
+        rows, threads = inputs.T.contiguous().cpu().numpy(), torch.get_num_threads()
+        scores = np.stack([each.predict(rows, num_threads=threads) for each in self._boosters])
+        return torch.from_numpy(scores).to(inputs)

@@ -60,7 +60,7 @@ class ChannelModel(ChannelMethod):
         return self
 
     def score_rows(self, inputs: Tensor) -> Tensor:
-        return self.network.predict(inputs)
+        return self.network.on(inputs.device).predict(inputs)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The network's tensors, with the members first. `inputs` is the selection, as the bytes of a JSON text."""
@@ -75,9 +75,10 @@ class ChannelModel(ChannelMethod):
         return self
 
     def without_each_input(self, data: Panel) -> dict[str, np.ndarray]:
-        network, positions = self.network, self.selection.positions
+        positions = self.selection.positions
 
         def score_rows(inputs: Tensor) -> Tensor:
+            network = self.network.on(inputs.device)
             factors = network.factors(inputs)
             others = (factors - network.factors(inputs, channel) for channel in positions.values())
             return torch.stack([network.mean_score(each)[0] for each in others])
@@ -105,7 +106,7 @@ def _curves(network: FactorNetwork, loss: float) -> dict[str, float]:
 def _effects(network: FactorNetwork, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """On a sample of the examples: the first horizon's mean gradient in each input, and the inputs' spreads."""
     inputs, _, mask = examples.sample()
-    rows = inputs.mT[mask[:, 0]].T.float().cpu()
+    rows = inputs.mT[mask[:, 0]].T.float()
     shift = rows.new_zeros(len(rows), 1, requires_grad=True)
-    (gradient,) = torch.autograd.grad(network((rows + shift)[None, None])[:, :, 0].mean(), shift)
-    return gradient[:, 0].numpy(), rows.std(1).numpy()
+    (gradient,) = torch.autograd.grad(network.on(rows.device)((rows + shift)[None, None])[:, :, 0].mean(), shift)
+    return gradient[:, 0].cpu().numpy(), rows.std(1).cpu().numpy()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.device import device_to_predict
 from stiefel_torch.engine.market import neutralise
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.methods.bars.examples import exposures
@@ -23,7 +24,7 @@ class ChannelMethod(PanelMethod):
 
     @abstractmethod
     def score_rows(self, inputs: Tensor) -> Tensor:
-        """Scores (horizons, rows) of float32 `inputs` (inputs, rows), on the CPU."""
+        """Scores (horizons, rows) of float32 `inputs` (inputs, rows), on their device."""
 
     @property
     def lookback(self) -> int:
@@ -41,14 +42,15 @@ class ChannelMethod(PanelMethod):
     def apply(
         self, score_rows: Callable[[Tensor], Tensor], outputs: int, data: Panel, members_only: bool = False
     ) -> Tensor:
-        """Whatever `score_rows` makes of the panel's inputs, as neutral scores (outputs, dates + 1, stocks)."""
-        wanted = self.selection.ready(data, self.settings.min_history)
+        """Whatever `score_rows` makes of the panel's inputs, as neutral CPU scores (outputs, dates + 1, stocks)."""
+        device = device_to_predict(self.settings.device, data.returns.size)
+        wanted = self.selection.ready(data, self.settings.min_history, device)
         sparse = members_only and data.members is not None
         if sparse:
-            wanted &= torch.tensor(data.members)
-        scores = torch.full((outputs, len(wanted) + 1, wanted.shape[1]), torch.nan, dtype=torch.float32)
+            wanted &= torch.tensor(data.members, device=device)
+        scores = wanted.new_full((outputs, len(wanted) + 1, wanted.shape[1]), torch.nan, dtype=torch.float32)
         stocks = wanted.any(0).nonzero().squeeze(1)
-        for block, inputs in self.selection.blocks(data, stocks.numpy()):
+        for block, inputs in self.selection.blocks(data, stocks.cpu().numpy(), device):
             cells, rows = wanted[:, stocks[block]].flatten(), inputs.flatten(1)
             if sparse:
                 values = rows.new_full((outputs, len(cells)), torch.nan)
@@ -56,7 +58,7 @@ class ChannelMethod(PanelMethod):
             else:  # scoring a few cells in vain is faster than picking out the others
                 values = score_rows(rows).masked_fill_(~cells, torch.nan)
             scores[:, 1:, stocks[block]] = values.unflatten(1, inputs.shape[1:])
-        return self.neutral(scores, data, sparse)
+        return self.neutral(scores, data, sparse).cpu()
 
     def neutral(self, scores: Tensor, data: Panel, members_only: bool = False) -> Tensor:
         """`scores` (outputs, dates + 1, stocks), made neutral in place. Members are made so among themselves."""
@@ -64,7 +66,8 @@ class ChannelMethod(PanelMethod):
         if self.settings.market_removal == "none" and groups is None:
             return scores
         betas = None if betas is None else betas.to(scores)
-        outside = None if members_only or (eligible := data.eligible) is None else torch.from_numpy(~eligible).T
+        eligible = None if members_only else data.eligible
+        outside = None if eligible is None else torch.from_numpy(~eligible).to(scores.device).T
         for values in scores.mT:
             values.copy_(neutralise(values, betas, groups))
             if outside is not None:
