@@ -15,8 +15,8 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.base import RankingMethod
 from stiefel_torch.methods.tables.regressor import Regressor
 from stiefel_torch.report.result import with_plots
-from stiefel_torch.validation.result import Result
-from stiefel_torch.validation.tables.results import SCORES, result_of
+from stiefel_torch.validation.result import SCORES, Result
+from stiefel_torch.validation.tables.results import result_of
 from stiefel_torch.validation.tables.study import Maker, Study, built_in, run_refit
 from stiefel_torch.workflows.parallel import run_tasks
 from stiefel_torch.workflows.runs.folder import resolved

@@ -12,7 +12,7 @@ from stiefel_torch.data.summary import Summary
 from stiefel_torch.report import plots
 from stiefel_torch.report.numbers import interval_scale, number, scale_of
 from stiefel_torch.validation.books.result import LIMITS
-from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.result import SCORES, Result
 from stiefel_torch.validation.verdict import METRIC_TITLES, QUESTIONS
 from stiefel_torch.validation.views import learnt, profits, scores
 from stiefel_torch.workflows.runs import record, storage
@@ -42,7 +42,7 @@ def page(result: Result, run: SavedRun | None = None) -> str:
     environment.filters.update(number=number, scale=scale_of, interval_scale=interval_scale)
     environment.filters.update(estimate=profits.estimate_in, without_folders=without_folders, toml=tomli_w.dumps)
     environment.globals.update(plots=plots, scores=scores, learnt=learnt, profits=profits, storage=storage)
-    environment.globals.update(LIMITS=LIMITS, QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES)
+    environment.globals.update(LIMITS=LIMITS, QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES, SCORES=SCORES)
     config = without_folders(result.config)
     file_name = config["data"].get("path")
     return environment.get_template("page.html").render(

@@ -3,9 +3,8 @@
 from stiefel_torch.report import charts
 from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
 from stiefel_torch.validation.books.result import Books
-from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.result import BETAS, LOADINGS, Result
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
-from stiefel_torch.validation.tables.results import BETAS, LOADINGS
 from stiefel_torch.validation.views import learnt, profits, scores
 from stiefel_torch.workflows.runs import storage
 

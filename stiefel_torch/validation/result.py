@@ -15,6 +15,7 @@ from stiefel_torch.validation.significance import Estimate
 from stiefel_torch.validation.treatments import AS_READ
 
 SCORE_COLUMNS = ["protocol", "method", "metric", "treatment", "period", "value"]
+SCORES, LOADINGS, BETAS = "scores.csv", "loadings.csv", "betas.csv"  # among the `tables` of a ranking
 YES, NO, NOT_SHOWN, NOT_TESTED = "yes", "no", "not shown", "not tested"
 
 

@@ -14,8 +14,8 @@ from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.tables.reading import read_ranking_table
 from stiefel_torch.data.tables.table import RankingTable
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.validation.result import Result
-from stiefel_torch.validation.tables.results import METRICS, SCORES, result_of
+from stiefel_torch.validation.result import SCORES, Result
+from stiefel_torch.validation.tables.results import METRICS, result_of
 from stiefel_torch.validation.tables.study import Forecasts, Refit, Study, built_in, run_refit
 from stiefel_torch.validation.tables.wording import SIMULATED_NOTE
 from stiefel_torch.workflows.inputs import Reporter

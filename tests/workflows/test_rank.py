@@ -14,7 +14,7 @@ from stiefel_torch import StiefelError, load_run
 from stiefel_torch.cli.main import app
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.validation.tables.results import BETAS, LOADINGS, SCORES
+from stiefel_torch.validation.result import BETAS, LOADINGS, SCORES
 from stiefel_torch.validation.tables.study import Study, run_refit
 from stiefel_torch.workflows import rank, rank_predict
 from stiefel_torch.workflows.parallel import POOL_FROM_SECONDS

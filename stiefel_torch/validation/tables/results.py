@@ -12,7 +12,7 @@ from stiefel_torch.config.ranking import TableSettings
 from stiefel_torch.data.tables.table import RANK, Period
 from stiefel_torch.methods.tables.metrics import TrueRanking, final_scores
 from stiefel_torch.validation.metrics import PeriodScores
-from stiefel_torch.validation.result import NOT_TESTED, YES, Evidence, Result
+from stiefel_torch.validation.result import BETAS, LOADINGS, NOT_TESTED, SCORES, YES, Evidence, Result
 from stiefel_torch.validation.sheet import ScoreSheet
 from stiefel_torch.validation.significance import Estimate
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split
@@ -26,7 +26,6 @@ from stiefel_torch.validation.verdict import answers, verdict
 
 METRICS = ("spearman", "ndcg")
 PROTOCOLS = {"strict": LATER_DATES, "same_period": OTHER_STOCKS}
-SCORES, LOADINGS, BETAS = "scores.csv", "loadings.csv", "betas.csv"
 _TEMPLATE = TableSettings()
 
 Predicted = Mapping[Period, Roles]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import DATA_KEYS, RankConfig
-from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.result import BETAS, LOADINGS, SCORES, Result
 from stiefel_torch.validation.splits import Protocol
-from stiefel_torch.validation.tables.results import BETAS, LOADINGS, PROTOCOLS, SCORES, judged
+from stiefel_torch.validation.tables.results import PROTOCOLS, judged
 from stiefel_torch.validation.tables.wording import SIMULATED_NOTE
 from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.folder import SavedRun
