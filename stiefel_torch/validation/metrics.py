@@ -77,18 +77,37 @@ def centred_ranks(values: np.ndarray) -> np.ndarray:
     The cosine of two of these is Spearman's correlation.
     """
     missing = np.isnan(values)
-    values = np.fmin(values, np.inf)  # NumPy's fast sort is for arrays with no NaN
-    order = (np.argsort(values, axis=1) + values.shape[1] * np.arange(len(values))[:, None]).ravel()
-    ordered = values.take(order).reshape(values.shape)
-    count = values.shape[1] - missing.sum(1, keepdims=True)
-    ranks = (np.arange(values.shape[1]) - (count - 1) / 2).ravel()
+    order, ordered = _sorted(np.fmin(values, np.inf, dtype=float))  # missing values come last
+    count = values.shape[1] - count_rows(missing)[:, None]
+    ranks = (np.arange(values.shape[1], dtype=float) - (count - 1) / 2).ravel()
     repeats_previous = np.zeros(values.shape, bool)
     repeats_previous[:, 1:] = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] < np.inf)
     _average_ties(ranks, np.flatnonzero(repeats_previous))
     result = np.empty(values.size)
-    result[order] = ranks
+    result[order.ravel()] = ranks
     result[missing.ravel()] = 0.0
     return result.reshape(values.shape)
+
+
+def _sorted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `values`, which has no NaN: the flat positions that sort it, and the sorted row.
+
+    NumPy's `sort` is three times as fast as `argsort`, so each value is sorted with its column in its last bits. That
+    can swap two values that differ only in those bits, and then `argsort` is needed after all.
+    """
+    rows, columns = values.shape
+    last_bits, starts = 2 ** columns.bit_length() - 1, columns * np.arange(rows)[:, None]
+    keys = np.abs(values).view(np.int64)  # a positive float's bits, read as an integer, rise with it
+    keys *= np.sign(values.view(np.int64))
+    keys &= ~last_bits
+    keys |= np.arange(columns)
+    keys.sort(1)
+    order = (keys & last_bits) + starts
+    ordered = values.take(order)
+    if (ordered[:, 1:] < ordered[:, :-1]).any():
+        order = values.argsort(1) + starts
+        ordered = values.take(order)
+    return order, ordered
 
 
 def _average_ties(ranks: np.ndarray, tied: np.ndarray) -> None:

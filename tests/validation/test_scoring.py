@@ -6,13 +6,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import linregress, pearsonr, spearmanr
+from scipy.stats import linregress, pearsonr, rankdata, spearmanr
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.engine.market import past_betas, remove_market
 from stiefel_torch.methods.baselines.classic import Reversal
-from stiefel_torch.validation.metrics import Target
+from stiefel_torch.validation.metrics import Target, centred_ranks
 from stiefel_torch.validation.scoring import Scorer
 from tests import dense
 
@@ -55,6 +55,26 @@ def test_correlations_and_slopes_are_scipys_on_members_at_the_delay(seed, levels
         expected = [pearsonr(ours, theirs)[0], spearmanr(ours, theirs)[0], linregress(ours / ours.std(), theirs)[0]]
         found = [scores["as read", metric].values[day - 4] for metric in ("ic", "rank_ic", "factor_return")]
         np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+_AWKWARD = [0.0, -0.0, 5e-324, -5e-324, 0.3, 0.1 + 0.2, -0.3, -0.1 - 0.2, 1.0, 1 + 2**-50, 1e300, -np.inf, np.nan]
+
+
+@given(st.lists(st.sampled_from(_AWKWARD) | st.floats(-1, 1), min_size=2, max_size=40))
+def test_ranks_are_scipys_even_where_values_differ_in_their_last_bits(row):
+    values = np.array([row, row[::-1]])
+    ranks = rankdata(values, axis=1, nan_policy="omit")
+    middle = (np.count_nonzero(~np.isnan(row)) + 1) / 2
+    np.testing.assert_array_equal(centred_ranks(values), np.nan_to_num(ranks - middle))
+
+
+def test_the_layout_of_a_panel_in_memory_changes_no_score():
+    returns, weights = dense.noise(9, 40, missing=0.1), dense.noise(1, 6, 1)[0]
+    panel, own, expected = filter_scores(returns, weights)
+    values = panel.returns.to_numpy()
+    for laid_out in (values.copy("C"), values[::-1, ::-1].copy("F")[::-1, ::-1], np.r_[values, values].copy("F")[:40]):
+        moved = replace(panel, returns=pd.DataFrame(laid_out, copy=False))
+        np.testing.assert_allclose(Reversal(own).with_filter(weights).scores(moved), expected, atol=1e-15)
 
 
 def test_abstaining_earns_nothing():
