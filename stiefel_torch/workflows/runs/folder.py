@@ -95,7 +95,8 @@ class RunFolder:
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.write(METRICS, to_json(metrics))
-        self._put(MANIFEST, to_json({**self._manifest, "finished": True}))
+        files = dict(sorted(self._manifest["files"].items()))
+        self._put(MANIFEST, to_json({**self._manifest, "files": files, "finished": True}))
 
     def _put(self, name: str, content: bytes | str) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,21 +18,13 @@ from stiefel_torch.workflows.runs.folder import RunFolder, SavedRun
 
 _FIELD = "field:"
 
+Content: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
+
 
 def finish(folder: RunFolder, result: Result) -> None:
     """Write all of `result`, and mark the run as finished."""
-    tables: dict[str, pd.DataFrame | None] = {storage.LONG_SCORES: result.scores, **result.tables}
-    if result.books is not None:
-        tables |= {storage.BOOKS: result.books.series, storage.POSITIONS: result.books.positions}
-    for name, table in tables.items():
-        if table is not None:
-            folder.write(name, csv_text(table) if name.endswith(".csv") else storage.pack_table(table))
-    _write_predictions(folder, result)
-    for name, arrays in ((storage.MODEL, result.arrays), (storage.REFITS, result.refits)):
-        if arrays:
-            folder.write(name, storage.pack_arrays(arrays))
-    if result.market is not None:
-        _write_market(folder, result.market, len(result.predictions[result.model]))
+    with ThreadPoolExecutor(2) as threads:  # one packs while the other waits for the disk
+        list(threads.map(lambda file: folder.write(file[0], _packed(*file)), _files(result).items()))
     folder.finish(
         {
             "kind": result.kind,
@@ -111,28 +104,46 @@ def read_market(run: SavedRun, summary: Mapping[str, Any]) -> Panel | None:
     return Panel(returns, Summary(**summary), arrays.get("doubts"), fields, arrays.get("members"), groups)
 
 
-def _write_market(folder: RunFolder, market: Panel, predicted: int) -> None:
-    folder.write(storage.RETURNS, storage.pack_table(market.returns.iloc[-predicted:]))
-    folder.write(storage.EARLIER_RETURNS, storage.pack_table(market.returns.iloc[:-predicted]))
+def _files(result: Result) -> dict[str, Content]:
+    """What each file holds, by name."""
+    files: dict[str, Content | None] = {storage.LONG_SCORES: result.scores, **result.tables, **_predictions(result)}
+    files |= {storage.MODEL: result.arrays or None, storage.REFITS: result.refits or None}
+    if result.books is not None:
+        files |= {storage.BOOKS: result.books.series, storage.POSITIONS: result.books.positions}
+    if result.market is not None:
+        files |= _market(result.market, len(result.predictions[result.model]))
+    return {name: content for name, content in files.items() if content is not None}
+
+
+def _packed(name: str, content: Content) -> bytes | str:
+    if not isinstance(content, pd.DataFrame):
+        return storage.pack_arrays(content)
+    return csv_text(content) if name.endswith(".csv") else storage.pack_table(content)
+
+
+def _market(market: Panel, predicted: int) -> dict[str, Content | None]:
     arrays = {_FIELD + name: values.to_numpy() for name, values in market.fields.items()}
     marks = {"doubts": market.doubts, "members": market.members}
-    folder.write(
-        storage.MARKET, storage.pack_arrays(arrays | {key: each for key, each in marks.items() if each is not None})
-    )
-    if market.groups is not None:
-        folder.write(storage.GROUPS, storage.pack_table(market.groups.to_frame("group")))
+    return {
+        storage.RETURNS: market.returns.iloc[-predicted:],
+        storage.EARLIER_RETURNS: market.returns.iloc[:-predicted],
+        storage.MARKET: arrays | {key: each for key, each in marks.items() if each is not None},
+        storage.GROUPS: None if market.groups is None else market.groups.to_frame("group"),
+    }
 
 
-def _write_predictions(folder: RunFolder, result: Result) -> None:
+def _predictions(result: Result) -> dict[str, Content]:
     """The other methods' files are numbered, since a name may be any text. A panel's hold bare arrays, which are
     written several times as fast as a wide table."""
+    files: dict[str, Content] = {}
     for number, (method, table) in enumerate(result.predictions.items()):
         if method == result.model:
-            folder.write(storage.PREDICTIONS, storage.pack_table(table))
+            files[storage.PREDICTIONS] = table
         elif result.kind == "rank":
-            folder.write(f"predictions/{number}.parquet", storage.pack_table(table))
+            files[f"predictions/{number}.parquet"] = table
         else:
-            folder.write(f"predictions/{number}.safetensors", storage.pack_arrays({"by_stock": table.to_numpy().T}))
+            files[f"predictions/{number}.safetensors"] = {"by_stock": table.to_numpy().T}
+    return files
 
 
 def _read_predictions(run: SavedRun, methods: list[str], model: str) -> Lazy:
