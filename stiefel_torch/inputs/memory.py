@@ -1,7 +1,9 @@
-"""Work on one period that many predictions share."""
+"""Keeping work that many predictions share, and giving back the memory of what is done with."""
 
+import ctypes
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -30,3 +32,9 @@ def remembered(function: Function, most: int | None = None) -> Function:
 def remembered_lately(function: Function) -> Function:
     """`remembered` for a table's periods, of which there may be thousands: memory does not grow with their number."""
     return remembered(function, 128)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps the memory that small arrays have freed, although large ones cannot use it. Elsewhere, do nothing."""
+    with suppress(OSError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

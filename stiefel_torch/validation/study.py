@@ -9,6 +9,7 @@ import pandas as pd
 
 from stiefel_torch.config.run import BASELINES, TrainConfig
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.inputs.memory import release_freed_memory
 from stiefel_torch.methods.base import Checkpoint, PanelMethod
 from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.validation.result import Evidence
@@ -129,6 +130,7 @@ def run_protocol(
             for channel, without in method.without_each_input(fold.inputs(method)).items():
                 by_channel.add(split, f"-{channel}", fold.scorer.score(fold.held_out(without), ["cosine"]))
         del fold  # before the next fold is cut
+        release_freed_memory()
 
     found.evidence, found.scores = sheet.evidence(model, fixed), sheet.table()
     for horizon, own in by_horizon.items():

@@ -55,10 +55,11 @@ class Experiment:
             board.text("config", to_toml(config))
         whole = self._on_all_the_data(board)
         found = {IN_SAMPLE: whole}
-        for protocol in sorted(held_out, key=lambda each: each.name != lead):
-            drawn = any(each.model is not None for name, each in found.items() if name != IN_SAMPLE)
-            found[protocol.name] = self._held_out(protocol, None if drawn else board)
-        order = sorted(found, key=lambda name: (name != lead, name == IN_SAMPLE))
+        drawn = max(held_out, key=lambda each: (bool(each.splits), each.name == lead), default=None)
+        for protocol in sorted(held_out, key=lambda each: each.name == LATER_DATES):  # its predictions are large
+            found[protocol.name] = self._held_out(protocol, board if protocol is drawn else None)
+        order = [IN_SAMPLE, *(each.name for each in held_out)]
+        order.sort(key=lambda name: (name != lead, name == IN_SAMPLE))
         result = self._result({name: found[name] for name in order}, held_out)
         if board is not None:
             scores = {

@@ -12,6 +12,7 @@ from stiefel_torch.data import submission
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.inputs.memory import release_freed_memory
 from stiefel_torch.inputs.returns import group_codes, returns_tensor
 from stiefel_torch.methods.goals.preparation import check_size
 from stiefel_torch.methods.registry import baselines_for, model_for
@@ -77,6 +78,7 @@ def run_in(
     """Run `experiment`, and write any submission. `record.finish` is left to the caller."""
     result = experiment.run(held_out, board)
     experiment.report("saving", 0, 1)
+    release_freed_memory()
     if result.arrays and makes_submission(experiment.config):
         _write_submission(folder, result.arrays)
     return result

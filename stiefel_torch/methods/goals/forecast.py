@@ -63,7 +63,7 @@ def _weighted_set(panel: Tensor, task: Task, components: Components, settings: F
     for horizon, targets in enumerate(training.targets):
         components.remove(targets, _whitening(training, task, settings.whitening) * components.strength)
         if training.mask is not None:
-            targets *= training.mask[horizon]
+            targets.masked_fill_(~training.mask[horizon], 0.0)
         size = lengths(targets, 0)[0]
         targets *= _recency(size > 0, settings.half_life).to(size) * reciprocal(size)
     return training

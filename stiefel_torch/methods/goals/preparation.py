@@ -9,7 +9,7 @@ from stiefel_torch.config.model import GOALS, ModelSettings
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import remove_market
-from stiefel_torch.engine.targets import enough_history, has_gaps
+from stiefel_torch.engine.targets import Task, enough_history, has_gaps
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.returns import by_stock, group_codes, returns_tensor
 from stiefel_torch.methods.filters import task_of
@@ -38,7 +38,15 @@ def check_size(returns: Tensor, settings: ModelSettings) -> None:
 
 
 def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> TrainingSet:
-    """The data as the goal wants them: without doubtful values or the market's move, and with members as targets."""
+    """The data as the goal wants them."""
+    training = resolve(GOALS[settings.goal].prepare)(*_sound_returns(data, settings, device), settings)
+    if not training.lengths.any(-1).all():
+        raise StiefelError(_why_no_target(data, settings))
+    return training
+
+
+def _sound_returns(data: Panel, settings: ModelSettings, device: torch.device) -> tuple[Tensor, Task]:
+    """The returns without doubtful values or the market's move, and a task that has only members as targets."""
     as_read = returns_tensor(data).to(device, getattr(torch, settings.dtype))
     members = None if data.eligible is None else by_stock(data.eligible[:-1]).to(device)
     doubts = None if data.doubts is None else by_stock(data.doubts).to(device)
@@ -62,11 +70,7 @@ def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> Train
         task = task._replace(min_history=0.0, eligible=eligible)
         large = (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT)
         returns = with_crash_risk(returns, as_read, large, eligible, task.depth)
-
-    training = resolve(GOALS[settings.goal].prepare)(returns, task, settings)
-    if not training.lengths.any(-1).all():
-        raise StiefelError(_why_no_target(data, settings))
-    return training
+    return returns, task
 
 
 def preparation_of(settings: ModelSettings) -> str:
