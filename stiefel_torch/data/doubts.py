@@ -41,7 +41,7 @@ WRONG_PRICES = (Doubt.STALE, Doubt.GAP, Doubt.SPIKE, Doubt.REBOUND, Doubt.OUTSID
 
 def as_bits(doubts: np.ndarray) -> np.ndarray:
     """Each doubt as its own bit of a byte, and a sound return as bit zero. One `&` then tests for several causes."""
-    return np.uint8(1) << doubts.view(np.uint8)
+    return np.uint8(1) << doubts.astype(np.uint8)
 
 
 def bits_of(causes: Iterable[Doubt]) -> np.uint8:

@@ -33,8 +33,8 @@ def returns_tensor(data: Panel) -> Tensor:
 
 
 def as_slice(positions: np.ndarray) -> slice | np.ndarray:
-    """Ascending positions as a slice if they are consecutive, which spares a copy."""
-    return slice(positions[0], positions[-1] + 1) if positions[-1] - positions[0] < len(positions) else positions
+    """Positions as a slice if they are consecutive, which spares a copy."""
+    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
 
 
 def group_codes(data: Panel, settings: ModelSettings) -> Tensor | None:
