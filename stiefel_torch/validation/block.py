@@ -65,7 +65,7 @@ class Block:
     @cached_property
     def _returns(self) -> np.ndarray:
         """The targets, with zero for missing."""
-        values = np.array(self.target, order="C")
+        values = np.clip(self.target, -_LARGEST, _LARGEST, order="C")
         values[np.isnan(values)] = 0
         return values
 

@@ -154,3 +154,10 @@ def test_the_factor_return_counts_a_crash_that_halts_the_stock(horizon, delay):
         z = (predicted[row - 1, 0] - others.mean()) / others.std()
         market = returns[1:, start : start + horizon].sum(1).mean()
         assert added[row - 1] == pytest.approx(z * (-0.4 - market) / 4 if start <= 6 < start + horizon else 0)
+
+
+def test_a_target_whose_square_would_overflow_sets_its_periods_direction():
+    returns, predicted = dense.noise(9, 8), dense.noise(4, 9, 1).numpy()
+    returns[3, 5] = 1e200
+    scores = Scorer(dense.panel(returns), range(4, 8), settings(depth=4, market="none")).score(predicted)
+    assert scores["as read", "cosine"].values[1] == pytest.approx(predicted[1, 3] / np.linalg.norm(predicted[1]))
