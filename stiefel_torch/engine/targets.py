@@ -41,9 +41,14 @@ def trailing_sum(values: Tensor, window: int) -> Tensor:
     return running[..., window:] - running[..., :-window]
 
 
+def least_days(min_history: float, depth: int) -> int:
+    """On how many of its last `depth` days a stock must have a return to be scored."""
+    return max(1, math.ceil(min_history * depth - 1e-9))
+
+
 def enough_history(returns: Tensor, task: Task) -> Tensor:
     """Whether each stock can be scored, (stocks, days - depth + 1): from day `depth` to the day after the last."""
-    most_missing = task.depth - max(1, math.ceil(task.min_history * task.depth - 1e-9))
+    most_missing = task.depth - least_days(task.min_history, task.depth)
     return torch.cat([trailing_sum(own.isnan().int(), task.depth) <= most_missing for (own,) in blocks(returns)])
 
 

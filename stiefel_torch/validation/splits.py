@@ -1,7 +1,7 @@
 """Which stocks and periods each refit sees, and which it is scored on. Panels and feature tables share these."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -30,8 +30,7 @@ class Protocol:
 
     @property
     def periods(self) -> range:
-        """From the first period that is scored to the last."""
-        return range(self.splits[0].score_periods.start, self.splits[-1].score_periods.stop)
+        return scored_periods(self.splits)
 
     @property
     def fingerprint(self) -> str:
@@ -42,6 +41,11 @@ class Protocol:
             for each in self.splits
         )
         return hashlib.sha256(f"[{splits}]".encode()).hexdigest()[:16]
+
+
+def scored_periods(splits: Sequence[Split]) -> range:
+    """From the first period that is scored to the last."""
+    return range(splits[0].score_periods.start, splits[-1].score_periods.stop)
 
 
 def forward_splits(edges: Iterable[int], gap: int = 0, length: int | None = None, begin: int = 0) -> list[Split]:

@@ -17,6 +17,7 @@ from stiefel_torch.methods.goals.method import StiefelFilter
 from stiefel_torch.methods.goals.preparation import preparation_of
 from stiefel_torch.methods.registry import model_for
 from stiefel_torch.validation.scoring import least_favourable
+from stiefel_torch.validation.splits import scored_periods
 from stiefel_torch.validation.study import Fold
 from stiefel_torch.validation.trading import books_of, traded_market
 from stiefel_torch.validation.treatments import treatments_of
@@ -127,7 +128,7 @@ def _fitted(models: Sequence[PanelMethod], data: Panel) -> Sequence[PanelMethod 
 def _net_sharpe(selection: TuningSet, config: TrainConfig, predicted: np.ndarray) -> Outcome:
     """From the backtester, at the sweep's own cost and delay, whatever cost the trial trained for."""
     data, splits, scoring = selection
-    periods = range(splits[0].score_periods.start, splits[-1].score_periods.stop)
+    periods = scored_periods(splits)
     frame = pd.DataFrame(predicted, data.returns.index[periods.start : periods.stop], data.returns.columns)
     weights = ["trial"] if model_for(config, data).gives_weights else []
     books = books_of({"trial": frame}, traded_market(data, periods), "trial", scoring, weights)

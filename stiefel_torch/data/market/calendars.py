@@ -70,8 +70,8 @@ def split_periods(quoted: np.ndarray, dates: pd.Index) -> list[np.ndarray]:
     if not isinstance(dates, pd.DatetimeIndex):
         return []
     sample = quoted[:, :: max(1, quoted.shape[1] // _SAMPLE_STOCKS)]
-    times = dates.to_numpy()
-    steps = np.concatenate([np.diff(times[rows]) for rows in sample.T]) / np.timedelta64(1, "D")
+    elapsed = days_spanned(dates).cumsum()
+    steps = np.concatenate([np.diff(elapsed[rows]) for rows in sample.T])
     if not len(steps) or not (code := _period(float(np.median(steps)))[2]):
         return []
     runs = np.split(np.arange(len(dates)), np.flatnonzero(np.diff(dates.to_period(code).asi8)) + 1)

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 128
 
 def tensor_of(values: pd.DataFrame | np.ndarray, device: torch.device) -> Tensor:
     """A float32 copy (dates, stocks), in which each date's values lie together."""
-    turned = by_stock(np.asarray(values)).to(device).T  # a GPU turns it far faster than the host
+    turned = by_stock(np.asarray(values)).to(device).T  # moved first, so that the device does the copying
     return turned.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
 
 

@@ -1,6 +1,5 @@
 """The channels that a model reads, and their values on a panel."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.device import working_set
+from stiefel_torch.engine.targets import least_days
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.history import History
 from stiefel_torch.inputs.channels.library import CHANNELS, Channel, column_channel
@@ -76,10 +76,7 @@ class Selection:
 
     def ready(self, data: Panel, min_history: float, device: torch.device = CPU) -> Tensor:
         """(dates, stocks): who has traded on the share `min_history` of the last `depth` dates."""
-        return Trailing(self.market(data, device).traded).over(self.depth) >= self.least_days(min_history)
-
-    def least_days(self, min_history: float) -> int:
-        return max(1, math.ceil(min_history * self.depth - 1e-9))
+        return Trailing(self.market(data, device).traded).over(self.depth) >= least_days(min_history, self.depth)
 
     def blocks(
         self, data: Panel, stocks: np.ndarray | None = None, device: torch.device = CPU

@@ -10,6 +10,7 @@ from torch import Tensor
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.device import device_to_predict
 from stiefel_torch.engine.market import neutralise
+from stiefel_torch.engine.targets import least_days
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.methods.bars.examples import exposures
 from stiefel_torch.methods.base import PanelMethod
@@ -33,7 +34,7 @@ class ChannelMethod(PanelMethod):
 
     @property
     def least_history(self) -> int:
-        return self.selection.least_days(self.settings.min_history)
+        return least_days(self.settings.min_history, self.selection.depth)
 
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
         scores = self.apply(lambda inputs: self.score_rows(inputs)[head, None], 1, data, self.members_only)
