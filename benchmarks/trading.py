@@ -20,8 +20,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch import StiefelFactors, validate
-from stiefel_torch.config.book import BookSettings
-from stiefel_torch.config.report import ReportSettings
+from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_bars
 from stiefel_torch.validation.books.backtest import trade_all

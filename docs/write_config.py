@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from stiefel_torch.config.base import Section
 from stiefel_torch.config.ranking import RankConfig
+from stiefel_torch.config.registry import Registry
 from stiefel_torch.config.run import TrainConfig
 
 PAGE = Path(__file__).with_name("config.md")
@@ -19,6 +20,7 @@ HEAD = "| Key | Default | Meaning |\n|---|---|---|\n"
 def row(name: str, field: FieldInfo) -> str:
     default = field.get_default(call_default_factory=True)
     choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
+    choices = next((item.built_in for item in field.metadata if isinstance(item, Registry)), choices)
     meaning, quoted = field.description, [f"`{each}`" for each in choices]
     if not all(each in meaning for each in quoted):
         meaning += f" One of {', '.join(quoted)}."

@@ -1,6 +1,6 @@
 """Stock-return factors on the Stiefel manifold. Names load on first use, so importing the package is instant."""
 
-import os
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from stiefel_torch.errors import StiefelError
@@ -15,10 +15,6 @@ if TYPE_CHECKING:
     from stiefel_torch.data.simulated import simulate_bars, simulate_market
     from stiefel_torch.engine.canonical import canonical_form
     from stiefel_torch.engine.model import FactorModel
-
-# If it has allocated nothing yet, PyTorch then asks Linux for huge pages, as NumPy does by default. Page faults are
-# otherwise a third of a large fit's time.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 _HOMES = {
     "Bars": "data.panel:Panel",
@@ -57,9 +53,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from stiefel_torch.config.base import resolve
-
-    return resolve(_HOMES[name])
+    return pkgutil.resolve_name(f"{__name__}.{_HOMES[name]}")
 
 
 def __dir__() -> list[str]:

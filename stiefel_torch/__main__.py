@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 
 
@@ -16,6 +17,8 @@ def start() -> None:
     # at the exit, is a quarter of a short command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # PyTorch then asks Linux for huge pages, as NumPy does. Page faults are otherwise a third of a large fit's time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from stiefel_torch.cli.main import main
 
     main()

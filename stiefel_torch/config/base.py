@@ -1,7 +1,6 @@
 """What every group of settings shares: strict types, and errors of one line."""
 
 import difflib
-import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -54,7 +53,7 @@ class Section(BaseModel):
         # A union reports one problem for each of its members, under a longer location.
         key = next((key for key in known if f"{where}.".startswith(f"{key}.")), where)
         wanted = dict.fromkeys(
-            problem["msg"].removeprefix("Input should be ")
+            problem["msg"].removeprefix("Input should be ").removeprefix("Assertion failed, ")
             for problem in problems
             if f"{'.'.join(map(str, problem['loc']))}.".startswith(f"{key}.")
         )
@@ -66,12 +65,12 @@ def suggestion(wrong: str, known: Sequence[str]) -> str:
     table, _, name = wrong.lower().rpartition(".")
     near = []
     for key in known:
-        own_table, _, own_name = key.rpartition(".")
-        shares_words = f"_{name}_" in f"_{own_name}_" or f"_{own_name}_" in f"_{name}_"
-        likeness = max(_likeness(name, own_name), _NEAR * shares_words)
+        key_table, _, key_name = key.rpartition(".")
+        shares_words = f"_{name}_" in f"_{key_name}_" or f"_{key_name}_" in f"_{name}_"
+        likeness = max(_likeness(name, key_name), _NEAR * shares_words)
         if likeness >= _NEAR:
             # The very name comes first, wherever it is, and then the keys of the table that was named.
-            near.append((name == own_name, table == own_table, likeness, _likeness(wrong, key), key))
+            near.append((name == key_name, table == key_table, likeness, _likeness(wrong, key), key))
     if near:
         return f"the nearest is {max(near)[-1]!r}"
     if siblings := [key.removeprefix(f"{table}.") for key in known if key.startswith(f"{table}.")]:
@@ -88,13 +87,7 @@ def flatten(tables: Mapping[str, Any], is_leaf: Callable[[Mapping[str, Any]], bo
     flat = {}
     for key, value in tables.items():
         if isinstance(value, Mapping) and not (is_leaf and is_leaf(value)):
-            flat.update({f"{key}.{inner}": each for inner, each in flatten(value, is_leaf).items()})
+            flat.update({f"{key}.{inner}": leaf for inner, leaf in flatten(value, is_leaf).items()})
         else:
             flat[key] = value
     return flat
-
-
-def resolve(home: str) -> Any:
-    """What a registry names as "module:name", below this package. It is imported now, and no sooner."""
-    module, _, name = home.partition(":")
-    return getattr(importlib.import_module(f"stiefel_torch.{module}"), name)

@@ -1,4 +1,4 @@
-"""How scores become positions in the backtest."""
+"""How scores become positions in the backtest, and what trading them costs."""
 
 from typing import Annotated, Literal, Self
 
@@ -6,17 +6,11 @@ from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
 
-BOOKS = {
-    "quantile": "validation.books.weights:quantile_book",
-    "proportional": "validation.books.weights:proportional_book",
-    "top": "validation.books.weights:top_book",
-}
-
 
 class BookSettings(Section):
     """The `[book]` table. The main cost and the number of quantiles are in `[report]`."""
 
-    kind: Literal[tuple(BOOKS)] = Field(  # type: ignore[valid-type]
+    kind: Literal["quantile", "proportional", "top"] = Field(
         "quantile",
         description="Top quantile against bottom, weights in proportion to the score, or long the `top` best stocks.",
     )
@@ -49,7 +43,7 @@ class BookSettings(Section):
     neutral: bool = Field(False, description="Choose stocks within each of `data.groups`, so that no group is a bet.")
 
     @model_validator(mode="after")
-    def _one_pace(self) -> Self:
+    def _one_holding_rule(self) -> Self:
         if self.rebalance != "period" and self.holding != "auto":
             raise ValueError(
                 f"book.rebalance = {self.rebalance!r} holds each book until the next, so book.holding cannot be set too"
@@ -61,3 +55,15 @@ class BookSettings(Section):
         if self.holding != "auto":
             return self.holding
         return 1 if self.kind == "top" or self.rebalance != "period" else horizon
+
+
+class ReportSettings(Section):
+    """The `[report]` table."""
+
+    quantiles: int = Field(5, ge=2, le=100, description="How many portfolios the ranking is cut into.")
+    cost_bps: float = Field(
+        5.0,
+        ge=0,
+        le=10_000,
+        description="The main cost of trading, in basis points of the value traded; under `trade`, `cost_bps`.",
+    )

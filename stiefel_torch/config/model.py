@@ -7,38 +7,49 @@ from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
 from stiefel_torch.config.goals import ForecastSettings, TransferSettings
+from stiefel_torch.config.registry import Registry
 from stiefel_torch.config.training import TrainingSettings
 
 
 class Goal(NamedTuple):
-    """The protocol that a goal is judged by, and its methods as "module:name": on returns alone, and on channels.
+    """What a model is for. Code is named as "module:name".
 
-    `prepare` names the function (returns, task, settings) that makes the plain filter's training set.
+    Attributes:
+        protocol: What is held out to judge it: "later_dates", "other_stocks" or "in_sample".
+        prepare: The function that makes the plain filter's training data.
+        on_returns: The goal's method on returns alone.
+        on_channels: Its method on channels of bars, if it has one.
     """
 
     protocol: str
-    on_returns: str = "methods.goals.method:StiefelFilter"
+    prepare: str = "stiefel_torch.methods.goals.in_sample:prepare"
+    on_returns: str = "stiefel_torch.methods.goals.method:StiefelFilter"
     on_channels: str | None = None
-    prepare: str = "methods.goals.in_sample:prepare"
 
     def home(self, channels: bool) -> str:
         return self.on_channels if channels and self.on_channels else self.on_returns
 
 
-GOALS = {
-    "forecast": Goal(
-        "later_dates", on_channels="methods.bars.method:ChannelModel", prepare="methods.goals.forecast:prepare"
-    ),
-    "transfer": Goal("other_stocks", prepare="methods.goals.transfer:prepare"),
-    "in_sample": Goal("in_sample"),
-    "trade": Goal("later_dates", "methods.trade.method:TradeModel", "methods.trade.method:TradeModel"),
-}
+_TRADE = "stiefel_torch.methods.trade:TradeModel"
+GOALS = Registry(
+    "stiefel_torch.goals",
+    {
+        "forecast": Goal(
+            "later_dates",
+            prepare="stiefel_torch.methods.goals.forecast:prepare",
+            on_channels="stiefel_torch.methods.bars.method:ChannelModel",
+        ),
+        "transfer": Goal("other_stocks", prepare="stiefel_torch.methods.goals.transfer:prepare"),
+        "in_sample": Goal("in_sample"),
+        "trade": Goal("later_dates", on_returns=_TRADE, on_channels=_TRADE),
+    },
+)
 
 
 class ModelSettings(Section):
     """The top-level keys of a training config, and the tables that shape the model."""
 
-    goal: Literal[tuple(GOALS)] = Field(  # type: ignore[valid-type]
+    goal: Annotated[str, GOALS] = Field(
         "forecast", description="What the model is for: later dates, other stocks, the plain optimum, or net profit."
     )
     depth: int = Field(250, ge=1, le=2500, description="How many past returns a prediction uses: the rows of A.")

@@ -7,26 +7,28 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, model_serializer, model_validator
 
 from stiefel_torch.config.base import Section
-from stiefel_torch.config.book import BookSettings
+from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.config.report import ReportSettings
+from stiefel_torch.config.registry import Registry
 from stiefel_torch.config.training import TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
-# Each ranking method's name, and where its class is.
-METHODS = {
-    "stiefel": "methods.tables.stiefel:Stiefel",
-    "ridge": "methods.tables.ridge:Ridge",
-    "forest": "methods.tables.forest:Forest",
-    "subset_bayes": "methods.tables.ieee.subset_bayes:SubsetBayes",
-    "stepwise_ridge": "methods.tables.ieee.stepwise_ridge:StepwiseRidge",
-    "deep_mlp": "methods.tables.ieee.deep_mlp:DeepMlp",
-    "boosted": "methods.tables.ieee.boosted:Boosted",
-    "linear_scenarios": "methods.tables.ieee.linear_scenarios:LinearScenarios",
-    "stable_svr": "methods.tables.ieee.stable_svr:StableSvr",
-    "cnn_lstm": "methods.tables.ieee.cnn_lstm:CnnLstm",
-}
+METHODS = Registry(
+    "stiefel_torch.ranking_methods",
+    {
+        "stiefel": "stiefel_torch.methods.tables.stiefel:Stiefel",
+        "ridge": "stiefel_torch.methods.tables.ridge:Ridge",
+        "forest": "stiefel_torch.methods.tables.forest:Forest",
+        "subset_bayes": "stiefel_torch.methods.tables.ieee.subset_bayes:SubsetBayes",
+        "stepwise_ridge": "stiefel_torch.methods.tables.ieee.stepwise_ridge:StepwiseRidge",
+        "deep_mlp": "stiefel_torch.methods.tables.ieee.deep_mlp:DeepMlp",
+        "boosted": "stiefel_torch.methods.tables.ieee.boosted:Boosted",
+        "linear_scenarios": "stiefel_torch.methods.tables.ieee.linear_scenarios:LinearScenarios",
+        "stable_svr": "stiefel_torch.methods.tables.ieee.stable_svr:StableSvr",
+        "cnn_lstm": "stiefel_torch.methods.tables.ieee.cnn_lstm:CnnLstm",
+    },
+)
 
 # The keys of [data] that say how to read a table. The others are about prices.
 DATA_KEYS = (
@@ -157,7 +159,7 @@ class SvrSettings(Section):
 class RankConfig(Section):
     """A backtest of ranking methods on one table."""
 
-    methods: list[Literal[*METHODS]] = Field(  # type: ignore[valid-type]
+    methods: list[Annotated[str, METHODS]] = Field(
         ["stiefel", "ridge", "forest", "subset_bayes", "stable_svr"], min_length=1, description="What to compare."
     )
     protocol: Literal["strict", "same_period"] = Field(

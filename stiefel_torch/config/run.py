@@ -6,26 +6,28 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
-from stiefel_torch.config.book import BookSettings
-from stiefel_torch.config.chosen import ChosenOn
+from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.config.report import ReportSettings, with_trade_cost
+from stiefel_torch.config.registry import Registry
 
 MAX_DRAWN_VALUES = 250_000_000
 
 RANDOM_SEARCH = "random search"
-BASELINES = {
-    RANDOM_SEARCH: "methods.baselines.random_search:RandomSearch",
-    "AR(10)": "methods.baselines.classic:Autoregression",
-    "mean + momentum": "methods.baselines.classic:MeanAndMomentum",
-    "ridge": "methods.baselines.classic:LagRidge",
-    "reversal": "methods.baselines.classic:Reversal",
-    "fading reversal": "methods.baselines.classic:FadingReversal",
-    "channel ridge": "methods.bars.baselines:ChannelRidge",
-    "LightGBM": "methods.bars.baselines:ChannelLightGBM",
-}
+BASELINES = Registry(
+    "stiefel_torch.baselines",
+    {
+        RANDOM_SEARCH: "stiefel_torch.methods.baselines.random_search:RandomSearch",
+        "AR(10)": "stiefel_torch.methods.baselines.classic:Autoregression",
+        "mean + momentum": "stiefel_torch.methods.baselines.classic:MeanAndMomentum",
+        "ridge": "stiefel_torch.methods.baselines.classic:LagRidge",
+        "reversal": "stiefel_torch.methods.baselines.classic:Reversal",
+        "fading reversal": "stiefel_torch.methods.baselines.classic:FadingReversal",
+        "channel ridge": "stiefel_torch.methods.bars.baselines:ChannelRidge",
+        "LightGBM": "stiefel_torch.methods.bars.baselines:ChannelLightGBM",
+    },
+)
 
 
 class ValidationSettings(Section):
@@ -74,6 +76,17 @@ class SweepSettings(Section):
     )
 
 
+class ChosenOn(Section):
+    """The `[chosen_on]` table, which a sweep writes into its winner's config.
+
+    It records the data that chose the settings. A run that is scored on them says so, and does not answer yes.
+    """
+
+    trials: int = Field(ge=1, description="How many trials the settings won among.")
+    last_date: str = Field(description="The last date that the trials saw.")
+    fingerprints: str = Field(pattern=r"^([0-9a-f]{1,13}( |$))*$", description="Samples of the ups and downs they saw.")
+
+
 class TrainConfig(ModelSettings):
     """A model's settings, and those of the run around it."""
 
@@ -90,7 +103,15 @@ class TrainConfig(ModelSettings):
         None, description="Written by `sweep` into its winner's config, to recognise the data that chose it."
     )
 
-    _trade_cost = model_validator(mode="before")(with_trade_cost)
+    @model_validator(mode="before")
+    @classmethod
+    def _charge_the_trade_cost(cls, values: Any) -> Any:
+        """A `trade` model is by default charged the cost that it trains for."""
+        if not isinstance(values, dict) or values.get("goal") != "trade":
+            return values
+        report = values.get("report", {})
+        cost = values.get("cost_bps", cls.model_fields["cost_bps"].default)
+        return {**values, "report": {"cost_bps": cost, **report}} if isinstance(report, dict) else values
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:

@@ -5,36 +5,43 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from stiefel_torch.config.base import Section
+from stiefel_torch.config.registry import Registry
 
-# Each registry maps a name to "module:name". A new choice is one function or class, and one line here.
-LOSSES = {
-    "cosine": "engine.losses:cosine",
-    "mse": "engine.losses:mse",
-    "rank": "engine.losses:rank_correlation",
-}
-OPTIMIZERS = {
-    "adam": "engine.optimizers:adam",
-    "sgd": "engine.optimizers:sgd",
-    "line_search": "engine.optimizers:line_search",
-}
-MANIFOLDS = {
-    "euclidean": "engine.manifold:CholeskyStiefel",
-    "canonical": "engine.manifold:CanonicalStiefel",
-}
+LOSSES = Registry(
+    "stiefel_torch.losses",
+    {
+        "cosine": "stiefel_torch.engine.losses:cosine",
+        "mse": "stiefel_torch.engine.losses:mse",
+        "rank": "stiefel_torch.engine.losses:rank_correlation",
+    },
+)
+OPTIMIZERS = Registry(
+    "stiefel_torch.optimizers",
+    {
+        "adam": "stiefel_torch.engine.optimizers:adam",
+        "sgd": "stiefel_torch.engine.optimizers:sgd",
+        "line_search": "stiefel_torch.engine.optimizers:line_search",
+    },
+)
+MANIFOLDS = Registry(
+    "stiefel_torch.manifolds",
+    {
+        "euclidean": "stiefel_torch.engine.manifold:CholeskyStiefel",
+        "canonical": "stiefel_torch.engine.manifold:CanonicalStiefel",
+    },
+)
 
 
 class TrainingSettings(Section):
     """The `[training]` table."""
 
-    loss: Literal[tuple(LOSSES)] = Field(  # type: ignore[valid-type]
+    loss: Annotated[str, LOSSES] = Field(
         "cosine", description="The mean cosine, the mean squared error, or a smooth rank correlation."
     )
-    optimizer: Literal[tuple(OPTIMIZERS)] = Field(  # type: ignore[valid-type]
+    optimizer: Annotated[str, OPTIMIZERS] = Field(
         "adam", description="geoopt's RiemannianAdam, RiemannianSGD or RiemannianLineSearch."
     )
-    manifold: Literal[tuple(MANIFOLDS)] = Field(  # type: ignore[valid-type]
-        "euclidean", description="The metric on the Stiefel manifold."
-    )
+    manifold: Annotated[str, MANIFOLDS] = Field("euclidean", description="The metric on the Stiefel manifold.")
     batch_periods: int | None = Field(
         None, ge=1, description="Periods drawn for each step; if unset, a filter takes all, and a network chooses."
     )

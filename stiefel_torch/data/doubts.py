@@ -38,6 +38,23 @@ _CAUSES = {
 # A wrong price is corrected by a later one, which passes for a forecast. Leaving these out takes that away.
 WRONG_PRICES = (Doubt.STALE, Doubt.GAP, Doubt.SPIKE, Doubt.REBOUND, Doubt.OUTSIDE)
 
+# Every score and profit is worked out under each treatment, which leaves these doubts out, and the least favourable
+# result leads. Leaving them all out is not enough. A stale price or a spike passes for a forecast if it stays, but a
+# real crash flatters a book if it goes, and one file can hold both.
+AS_READ = "as read"
+TREATMENTS: dict[str, tuple[Doubt, ...]] = {
+    AS_READ: (),
+    "without wrong prices": WRONG_PRICES,
+    "without doubtful values": tuple(Doubt),
+}
+
+
+def treatments_of(doubts: np.ndarray | None) -> list[str]:
+    """The treatments that differ on `doubts`. Of two that leave out the same returns, the later name is kept."""
+    present = set() if doubts is None else {cause for cause in Doubt if np.any(doubts == cause.value)}
+    names = {frozenset(present.intersection(causes)): name for name, causes in TREATMENTS.items()}
+    return list((names | {frozenset(): AS_READ}).values())
+
 
 def as_bits(doubts: np.ndarray) -> np.ndarray:
     """Each doubt as its own bit of a byte, and a sound return as bit zero. One `&` then tests for several causes."""

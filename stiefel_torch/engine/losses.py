@@ -10,7 +10,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.training import LOSSES, TrainingSettings
 from stiefel_torch.engine.cosine import inverse_length
 from stiefel_torch.errors import StiefelError
@@ -61,7 +60,7 @@ def loss_for(settings: TrainingSettings, own: Loss | None = None) -> Loss:
     One that takes no mask, such as `torch.nn.MSELoss()`, is given the scored cells alone.
     """
     if own is None:
-        return resolve(LOSSES[settings.loss])
+        return LOSSES[settings.loss]
     return own if _takes_mask(own) else partial(_on_scored_cells, own)
 
 

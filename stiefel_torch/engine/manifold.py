@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.training import MANIFOLDS, TrainingSettings
 from stiefel_torch.errors import StiefelError
 
@@ -57,7 +56,7 @@ def manifold_for(settings: TrainingSettings, own: geoopt.Manifold | None = None)
     """The user's `own` manifold, or else the one that the settings name."""
     if own is not None and not isinstance(own, geoopt.Manifold):
         raise StiefelError(f"manifold cannot be {own!r}: expected an instance such as geoopt.CanonicalStiefel()")
-    return resolve(MANIFOLDS[settings.manifold])() if own is None else own
+    return MANIFOLDS[settings.manifold]() if own is None else own
 
 
 def constrained(model: nn.Module) -> list[Any]:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.training import OPTIMIZERS, TrainingSettings
 from stiefel_torch.engine.manifold import ManifoldParameter, constrained, geoopt
 from stiefel_torch.errors import StiefelError
@@ -93,7 +92,7 @@ def named_optimizer(model: nn.Module, settings: TrainingSettings, rates: tuple[f
     """The settings' optimiser, with one group for the model's manifold parameters and one for the others."""
     others = [each for each in model.parameters() if not isinstance(each, ManifoldParameter)]
     groups = [{"params": own, "lr": rate} for own, rate in zip((constrained(model), others), rates, strict=True) if own]
-    return resolve(OPTIMIZERS[settings.optimizer])(groups, settings)
+    return OPTIMIZERS[settings.optimizer](groups, settings)
 
 
 def stepper_for(

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from pkgutil import resolve_name
 
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.model import GOALS, ModelSettings
 from stiefel_torch.config.run import BASELINES, TrainConfig
 from stiefel_torch.data.panel import Panel
@@ -12,7 +12,7 @@ from stiefel_torch.methods.base import Customisation, PanelMethod
 
 def model_class(goal: str, channels: bool) -> type[PanelMethod]:
     """The method of `goal`, on channels or on returns alone."""
-    return resolve(GOALS[goal].home(channels))
+    return resolve_name(GOALS[goal].home(channels))
 
 
 def model_for(settings: ModelSettings, data: Panel, own: Customisation | None = None) -> PanelMethod:
@@ -22,5 +22,5 @@ def model_for(settings: ModelSettings, data: Panel, own: Customisation | None = 
 
 def baselines_for(config: TrainConfig, data: Panel) -> dict[str, Callable[[], PanelMethod]]:
     """By name, what makes each of the baselines that suit `data`."""
-    classes = {name: resolve(home) for name, home in BASELINES.items()}
+    classes = dict(BASELINES)
     return {name: partial(each, config) for name, each in classes.items() if each.suits(data, config)}

@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.data.doubts import Doubt, bits_of
+from stiefel_torch.data.doubts import TREATMENTS, Doubt, bits_of
 from stiefel_torch.data.market.calendars import count_rows
 from stiefel_torch.engine.market import neutralise
 from stiefel_torch.inputs.returns import LARGEST_RISE
 from stiefel_torch.validation.metrics import PeriodScores, Target, centred_ranks
-from stiefel_torch.validation.treatments import TREATMENTS
 
 Scores = dict[tuple[str, str], PeriodScores]  # by treatment and metric
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stiefel_torch.config.chosen import ChosenOn
+from stiefel_torch.config.run import ChosenOn
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.validation.splits import Protocol
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.significance import Estimate
-from stiefel_torch.validation.treatments import AS_READ
 
 SCORE_COLUMNS = ["protocol", "method", "metric", "treatment", "period", "value"]
 SCORES, LOADINGS, BETAS = "scores.csv", "loadings.csv", "betas.csv"  # among the `tables` of a ranking

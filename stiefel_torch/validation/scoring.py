@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.data.doubts import as_bits
+from stiefel_torch.data.doubts import as_bits, treatments_of
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.market import past_betas
 from stiefel_torch.engine.targets import Task, enough_history, forward_sum, has_gaps
@@ -17,7 +17,6 @@ from stiefel_torch.inputs.returns import group_codes, returns_tensor
 from stiefel_torch.validation.block import Block, Scores
 from stiefel_torch.validation.halts import Halts, find_halts
 from stiefel_torch.validation.metrics import PeriodScores, finite_mean
-from stiefel_torch.validation.treatments import treatments_of
 
 METRICS = ("cosine", "ic", "rank_ic", "factor_return")
 _BLOCK_VALUES = 2**17  # scored at a time: few enough to stay in the processor's cache
@@ -74,7 +73,7 @@ class Scorer:
                 doubted[: len(spanned)] |= as_bits(spanned)
 
         betas = past_betas(past, settings.depth)[:, lags:] if settings.market_removal == "beta" else None
-        treatments, groups = treatments or treatments_of(data), group_codes(data, settings)
+        treatments, groups = treatments or treatments_of(data.doubts), group_codes(data, settings)
         centred, self._step = settings.market_removal != "none", max(1, _BLOCK_VALUES // len(returns))
         self._blocks = {
             first: Block(

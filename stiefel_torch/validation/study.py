@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.run import BASELINES, TrainConfig
+from stiefel_torch.data.doubts import AS_READ, treatments_of
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.inputs.memory import release_freed_memory
 from stiefel_torch.methods.base import Checkpoint, PanelMethod
@@ -16,7 +17,6 @@ from stiefel_torch.validation.result import Evidence
 from stiefel_torch.validation.scoring import Scorer
 from stiefel_torch.validation.sheet import ScoreSheet
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol, Split
-from stiefel_torch.validation.treatments import AS_READ, treatments_of
 
 Maker = Callable[[], PanelMethod]  # a new, unfitted method
 
@@ -93,7 +93,7 @@ def run_protocol(
     """Fit a new copy of each method inside each split, and score it. `model` names the method that is on trial."""
     if not protocol.splits:
         return Findings.not_run(protocol)
-    observer, treatments = observer or Observer(), treatments_of(data)
+    observer, treatments = observer or Observer(), treatments_of(data.doubts)
     new_sheet = partial(ScoreSheet, protocol, data.returns.index, data.returns.shape[1])
     sheet, by_channel = new_sheet(config.horizons[0]), new_sheet(config.horizons[0])
     by_horizon = {horizon: new_sheet(horizon) for horizon in config.horizons}

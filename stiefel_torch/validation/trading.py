@@ -8,8 +8,8 @@ import pandas as pd
 from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.validation.books.backtest import HISTORY, trade_all
-from stiefel_torch.validation.books.market import FIELDS
+from stiefel_torch.portfolio.market import FIELDS, HISTORY
+from stiefel_torch.validation.books.backtest import trade_all
 from stiefel_torch.validation.books.result import Books
 
 

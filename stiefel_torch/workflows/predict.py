@@ -12,13 +12,14 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.layouts.quotes import show_date
 from stiefel_torch.data.market.activity import stopped
+from stiefel_torch.data.market.holdings import read_holdings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.text import csv_text
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.base import PanelMethod
-from stiefel_torch.methods.trade.method import TradeModel
-from stiefel_torch.methods.trade.orders import read_holdings, trades
+from stiefel_torch.methods.trade import TradeModel
+from stiefel_torch.portfolio.orders import orders as trades
 from stiefel_torch.workflows.inputs import saved_model
 from stiefel_torch.workflows.latest import check_last_row, notes_on_ranking, notes_on_trades
 from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
@@ -61,7 +62,9 @@ def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
     if request.holdings is not None:
         if not isinstance(model, TradeModel):
             raise StiefelError(f"--holdings needs weights, and {run.path} gives scores: train with goal=trade")
-        orders = trades(model, panel, read_holdings(request.holdings, panel.returns.columns, config.data))
+        orders = trades(
+            model.next_book(panel), panel, read_holdings(request.holdings, panel.returns.columns, config.data)
+        )
         ranks = ranking["rank"].astype("Int64")
         ranking = orders.assign(rank=ranks).sort_values("rank", kind="stable")[["weight", "rank", "held", "trade"]]
         notes += notes_on_trades(orders)

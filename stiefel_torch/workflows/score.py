@@ -8,13 +8,13 @@ import torch
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.submission import DEPTH, TOLERANCE, orthonormality_error, read_submission, restacked
 from stiefel_torch.engine.banded import apply_filter
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.returns import returns_tensor
 from stiefel_torch.validation.scoring import Scorer
-from stiefel_torch.validation.treatments import AS_READ
 
 
 def score_submission(path: Path, data: Path, settings: DataSettings) -> tuple[float, list[str]]:

@@ -16,7 +16,7 @@ from stiefel_torch.inputs.memory import release_freed_memory
 from stiefel_torch.inputs.returns import group_codes, returns_tensor
 from stiefel_torch.methods.goals.preparation import check_size
 from stiefel_torch.methods.registry import baselines_for, model_for
-from stiefel_torch.validation.books.market import Market
+from stiefel_torch.portfolio.market import Market
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import Protocol
 from stiefel_torch.validation.study import Maker

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.doubts import treatments_of
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.errors import StiefelError
@@ -20,7 +21,6 @@ from stiefel_torch.validation.scoring import least_favourable
 from stiefel_torch.validation.splits import scored_periods
 from stiefel_torch.validation.study import Fold
 from stiefel_torch.validation.trading import books_of, traded_market
-from stiefel_torch.validation.treatments import treatments_of
 from stiefel_torch.workflows.parallel import run_tasks
 from stiefel_torch.workflows.reserve import TuningSet
 
@@ -88,7 +88,7 @@ def run_chunks(
 def score_chunk(selection: TuningSet, chunk: Chunk) -> dict[int, Outcome]:
     """Each trial's score on what the splits hold out, under the least favourable treatment of doubtful values."""
     data, splits, scoring = selection
-    treatments, trades = treatments_of(data), scoring.goal == "trade"
+    treatments, trades = treatments_of(data.doubts), scoring.goal == "trade"
     outcomes: dict[int, Outcome] = {}
     parts: dict[int, list[Any]] = defaultdict(list)  # each split's predictions, or its cosines under each treatment
     for split in splits:

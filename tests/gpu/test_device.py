@@ -23,7 +23,6 @@ from stiefel_torch import (
     simulate_market,
     validate,
 )
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.ranking import METHODS
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
@@ -146,7 +145,7 @@ def test_the_ranker(same_on_both, data, head, most_waits):
     same_on_both(work, most_waits)
 
 
-@pytest.mark.parametrize("method", [name for name, home in METHODS.items() if resolve(home).uses_device])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.uses_device])
 @pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN")
 def test_a_ranking_method(same_on_both, data, method):
     def work(device):

@@ -1,10 +1,11 @@
 """From a panel to the training set of the settings' goal."""
 
+from pkgutil import resolve_name
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.model import GOALS, ModelSettings
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.panel import Panel
@@ -39,7 +40,7 @@ def check_size(returns: Tensor, settings: ModelSettings) -> None:
 
 def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> TrainingSet:
     """The data as the goal wants them."""
-    training = resolve(GOALS[settings.goal].prepare)(*_sound_returns(data, settings, device), settings)
+    training = resolve_name(GOALS[settings.goal].prepare)(*_sound_returns(data, settings, device), settings)
     if not training.lengths.any(-1).all():
         raise StiefelError(_why_no_target(data, settings))
     return training

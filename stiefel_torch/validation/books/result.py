@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from stiefel_torch.validation.significance import Estimate
+
 ON_TIME, LATE = "on time", "late"
 LIMITS = (
     "Profits leave out market impact, assume that every stock can be sold short, and are flattered if the data hold "
@@ -69,7 +71,7 @@ class Books:
 
     def to_json(self) -> dict[str, Any]:
         """All but `series` and `positions`, which are too long for metrics.json. A frame is a list of its rows."""
-        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in _OUTSIDE_JSON}
+        values = {part.name: getattr(self, part.name) for part in fields(self) if part.name not in _OUTSIDE_JSON}
         return {name: _records(value) if isinstance(value, pd.DataFrame) else value for name, value in values.items()}
 
     @classmethod
@@ -78,7 +80,7 @@ class Books:
     ) -> Self:
         """Take back what `to_json` gave."""
         parts: dict[str, Any] = {
-            name: as_frame(each) if isinstance(each, list) else each for name, each in values.items()
+            name: as_frame(value) if isinstance(value, list) else value for name, value in values.items()
         }
         return cls(**parts, series=series, positions=positions)
 
@@ -86,6 +88,11 @@ class Books:
 def as_frame(rows: Rows) -> pd.DataFrame:
     """Rows as a frame, with NaN for None even where a whole column has no value."""
     return pd.DataFrame([{key: float("nan") if value is None else value for key, value in row.items()} for row in rows])
+
+
+def with_interval(name: str, figure: Estimate) -> dict[str, float | None]:
+    """A table's three columns for a mean and its interval."""
+    return {name: figure.mean, f"{name}_low": figure.low, f"{name}_high": figure.high}
 
 
 def _records(frame: pd.DataFrame) -> Rows:

@@ -21,18 +21,17 @@ def answer(rows: Sequence[Row]) -> str:
     return "no" if high is not None and high < 0 else "not shown"
 
 
-def describe(book: BookSettings, quantiles: int, holding: int, own_weights: bool) -> str:
+def describe(book: BookSettings, quantiles: int, holding: int, is_weights: bool) -> str:
     """The book and its holding period."""
-    if own_weights:
+    if is_weights:
         parts = ["The model's own weights, rebalanced every period"]
     else:
-        parts = [
-            {
-                "quantile": f"Long the top and short the bottom of {quantiles} quantiles",
-                "proportional": "Long and short in proportion to the score",
-                "top": f"Long the top {book.top} against the universe's mean, replacing up to {book.replace} at a time",
-            }.get(book.kind, f"The {book.kind} book")
-        ]
+        kinds = {
+            "quantile": f"Long the top and short the bottom of {quantiles} quantiles",
+            "proportional": "Long and short in proportion to the score",
+            "top": f"Long the top {book.top} against the universe's mean, replacing up to {book.replace} at a time",
+        }
+        parts = [kinds[book.kind]]
         parts.append(f"held for {_periods(holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}")
     if book.neutral:
         parts.append("within groups")
@@ -48,8 +47,8 @@ def evidence(description: str, judged: Sequence[Row], other_timing: Row | None, 
     row = least_favourable(judged)
     fee = f" and {borrow_bps:g} bp a year to borrow" if borrow_bps else ""
     text = f"{description}, traded {_when(row)}, at {row['cost_bps']:g} bp{fee}: {_yearly(row)}"
-    doubting = [each for each in judged if _pays(row) and not _pays(each)]
-    other = max(doubting or judged, key=lambda each: each["yearly_return"])
+    doubting = [treated for treated in judged if _pays(row) and not _pays(treated)]
+    other = max(doubting or judged, key=lambda treated: treated["yearly_return"])
     if doubting or other["yearly_return"] - row["yearly_return"] > 1e-3:  # the last digit that is shown
         text += f" {row['treatment']}, and {_yearly(other)} {other['treatment']}"
     return f"{text}. Traded {_when(other_timing)}: {_yearly(other_timing)}." if other_timing else f"{text}."

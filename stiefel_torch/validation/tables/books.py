@@ -9,7 +9,8 @@ from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.panel import Panel, Summary
 from stiefel_torch.data.tables.periods import periods_per_year
 from stiefel_torch.data.tables.table import Period
-from stiefel_torch.validation.books.backtest import Labels, trade_all
+from stiefel_torch.portfolio.market import Labels
+from stiefel_torch.validation.books.backtest import trade_all
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import Result
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.ranking import TableSettings
+from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.data.tables.table import RANK, Period
 from stiefel_torch.methods.tables.metrics import TrueRanking, final_scores
 from stiefel_torch.validation.metrics import PeriodScores
@@ -21,7 +22,6 @@ from stiefel_torch.validation.tables.books import SCORE, TRADED, books_of_table,
 from stiefel_torch.validation.tables.labels import Roles, ranks_among, roles, training_data
 from stiefel_torch.validation.tables.study import Forecasts, Refit, Study
 from stiefel_torch.validation.tables.wording import data_lines, held_out_lines
-from stiefel_torch.validation.treatments import AS_READ
 from stiefel_torch.validation.verdict import answers, verdict
 
 METRICS = ("spearman", "ndcg")

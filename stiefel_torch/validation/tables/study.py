@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from stiefel_torch.config.base import resolve
 from stiefel_torch.config.ranking import METHODS, RankConfig
 from stiefel_torch.data.tables.table import RankingTable, Stocks
 from stiefel_torch.engine.device import choose_device
@@ -81,7 +80,7 @@ class Study:
 
 def built_in(names: list[str]) -> dict[str, Maker]:
     """The classes of these methods. One whose libraries are missing is refused here, before any work."""
-    return {name: resolve(METHODS[name]) for name in names}
+    return {name: METHODS[name] for name in names}
 
 
 def run_refit(study: Study, refit: Refit) -> Forecasts:

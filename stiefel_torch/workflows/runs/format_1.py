@@ -1,9 +1,9 @@
 """Runs of format 1, read as today's Result. Their scores stay as they were saved."""
 
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.validation.result import NOT_TESTED, SCORE_COLUMNS, Evidence, Result
 from stiefel_torch.validation.trading import books_of
-from stiefel_torch.validation.treatments import AS_READ
 from stiefel_torch.validation.verdict import answers
 from stiefel_torch.workflows.runs import record, storage
 from stiefel_torch.workflows.runs.folder import SavedRun

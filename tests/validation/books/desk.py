@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.config.book import BookSettings
-from stiefel_torch.config.report import ReportSettings
+from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.data.panel import Panel, Summary
 from stiefel_torch.validation.books.backtest import trade_all
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.validation.books.accounts import performance
-from stiefel_torch.validation.books.market import Labels
+from stiefel_torch.portfolio.market import Labels
+from stiefel_torch.validation.books.performance import performance
 from tests.validation.books.desk import market, run, series
 
 NAN = np.nan

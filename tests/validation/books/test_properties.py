@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stiefel_torch.validation.books.backtest import HISTORY
+from stiefel_torch.portfolio.market import HISTORY
+from stiefel_torch.portfolio.weights import Quantiles
 from stiefel_torch.validation.books.result import Books
-from stiefel_torch.validation.books.weights import Quantiles
 from tests.validation.books.desk import market, run, series
 
 BOOKS = [

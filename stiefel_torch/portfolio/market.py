@@ -1,6 +1,6 @@
 """What a book can trade, and what it earns, in each scored period.
 
-Arrays are (periods, stocks). A position in row t is taken at the close of row t - 1 and earns the return of row t.
+A position in row t is taken at the close of row t - 1 and earns the return of row t.
 """
 
 from functools import cached_property
@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.book import BookSettings
-from stiefel_torch.data.doubts import Doubt
+from stiefel_torch.data.doubts import TREATMENTS, Doubt
 from stiefel_torch.data.market.activity import idle_periods
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.validation.treatments import TREATMENTS
+from stiefel_torch.maths.cross_section import inner
+from stiefel_torch.maths.time_series import trailing_sum
 
 HISTORY = 21  # a month of trading days: the rows before a period that any rule here reads
-FIELDS = ("high", "low", "close", "volume")  # and the fields that any reads
+FIELDS = ("high", "low", "close", "volume")  # the fields that any rule here reads
 NO_GROUP = "no group"
-
 _LARGEST_RETURN = 1e6  # so that a corrupt value cannot overflow float32
 _SMALLEST_LIMIT = 0.045  # China and India have daily limits of 5%, which rounding to a tick can leave a little short
-_CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}
+_CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}  # pandas' name for the span, and how many make a year
 
 
 class CellReturns(NamedTuple):
@@ -34,7 +34,7 @@ class CellReturns(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """Says that a panel holds a feature table's labels: row t is what a position taken in period t goes on to earn.
+    """Says that the returns are a feature table's labels: row t is what a position taken in period t goes on to earn.
 
     Attributes:
         linked: Whether a column is the same stock in every row. If not, each period's book is opened and closed whole.
@@ -49,18 +49,23 @@ class Market:
     """The last `periods` rows of a panel, as a trader meets them.
 
     Attributes:
-        sound_returns: float32, and zero where there is none or it is doubtful.
+        linked: Whether a column is the same stock in every row.
+        priced: Where there is a return.
+        sound_returns: float32, and zero where there is no return or it is doubtful.
         doubtful: For each treatment that differs, the doubtful returns that it counts as well.
         eligible: Where a position may be opened: in a liquid member with a price in the row before.
         halted: Members with no price in the row before, which did trade within `HISTORY` rows.
-        unwanted: Where a position must be closed: the stock has left the universe, or never trades again.
-        stuck: Where no order can be filled, since the row before had no price, a stale one, or one at its limit.
+        must_close: Where a position must be closed: the stock has left the universe, or never trades again.
+        cannot_fill: Where no order is filled, since the row before had no price, a stale one, or one at its limit.
     """
 
     def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
-        self.book, self.labels, self.periods_per_year = book, labels, panel.summary.periods_per_year
-        self._panel = panel = panel.cut(range(max(len(panel.returns) - periods - HISTORY, 0), len(panel.returns)))
+        dates = len(panel.returns)
+        self._panel = panel = panel.cut(range(max(dates - periods - HISTORY, 0), dates))
         self._first = first = len(panel.returns) - periods
+        self.book, self.labels = book, labels
+        self.linked = labels is None or labels.linked
+        self.periods_per_year = panel.summary.periods_per_year
         self.dates, self.stocks = panel.returns.index[first:], panel.returns.columns
 
         returns = as_rows(panel.returns, _LARGEST_RETURN)
@@ -69,19 +74,18 @@ class Market:
         self.sound_returns, self.priced = returns[first:], priced[first:]
         self.doubtful = self._set_doubtful_aside()
 
-        self._member = np.ones_like(self.priced) if panel.members is None else self._day_before(panel.members)
+        everyone = np.ones_like(self.priced)
+        self._member = everyone if panel.members is None else self._row_before(panel.members)
         if labels:  # a table lists the stocks that can be traded, and whether one has a label is known only afterwards
-            quoted, idle = np.ones_like(self.priced), np.zeros((periods + 1, len(self.stocks)), np.int32)
+            quoted, idle = everyone, np.zeros((periods + 1, len(self.stocks)), np.int32)
         else:
-            quoted, idle = self._day_before(priced), idle_periods(panel)[first:]
-        is_open = np.ascontiguousarray(idle[:-1] == 0)
+            quoted, idle = self._row_before(priced), np.ascontiguousarray(idle_periods(panel)[first:])
         # The one use of hindsight. It decides when a delisted stock's cost is paid, and moves no other position.
         delisted = np.arange(periods)[:, None] > periods - idle[-1]
-
         self.eligible = self._member & quoted & self._liquid()
-        self.halted = self._member & ~quoted & np.ascontiguousarray(idle[:-1] < HISTORY)
-        self.unwanted = ~self._member | delisted
-        self.stuck = (~is_open | self._locked()) & ~delisted
+        self.halted = self._member & ~quoted & (idle[:-1] < HISTORY)
+        self.must_close = ~self._member | delisted
+        self.cannot_fill = ((idle[:-1] > 0) | self._locked()) & ~delisted
 
     @cached_property
     def rebalances(self) -> np.ndarray:
@@ -90,10 +94,10 @@ class Market:
             return np.ones(len(self.dates), bool)
         unit, per_year = _CALENDAR[self.book.rebalance]
         if isinstance(self.dates, pd.DatetimeIndex):
-            spans = self.dates.tz_localize(None).to_period(unit).asi8
+            spans = self.dates.tz_localize(None).to_period(unit)
         else:
             spans = np.arange(len(self.dates)) // max(round(self.periods_per_year / per_year), 1)
-        return np.r_[True, spans[1:] != spans[:-1]]
+        return np.append(True, spans[1:] != spans[:-1])
 
     @cached_property
     def groups(self) -> dict[str, np.ndarray]:
@@ -109,34 +113,36 @@ class Market:
         fields = self._panel.fields
         if "close" not in fields or "volume" not in fields:
             return None
-        value = np.nan_to_num(as_rows(fields["close"] * fields["volume"]), copy=False)
-        rows = np.minimum(np.arange(1, len(value) + 1, dtype=np.float32), HISTORY)[:, None]
-        return self._day_before(trailing_sums(value, HISTORY) / rows)
+        value = np.nan_to_num((fields["close"] * fields["volume"]).to_numpy()).astype(float)
+        rows = np.arange(1, len(value) + 1).clip(max=HISTORY)[:, None]
+        return self._row_before((trailing_sum(value, HISTORY) / rows).astype(np.float32))
 
     @cached_property
     def mean_returns(self) -> dict[str, np.ndarray]:
         """The equal-weighted return of the eligible stocks, under each treatment."""
         counted = self.eligible & self.priced if self.labels else self.eligible
-        return {name: total / np.maximum(counted.sum(1), 1) for name, total in self.earnings(counted).items()}
+        stocks = counted.sum(1).clip(min=1)
+        return {treatment: total / stocks for treatment, total in self.earnings(counted).items()}
 
     def returns(self, treatment: str) -> np.ndarray:
         """A copy of all the returns that `treatment` counts."""
-        returns, moves = self.sound_returns.copy(), self.doubtful[treatment]
-        returns[moves.rows, moves.columns] = moves.returns
+        returns, doubtful = self.sound_returns.copy(), self.doubtful[treatment]
+        returns[doubtful.rows, doubtful.columns] = doubtful.returns
         return returns
 
     def earnings(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         """Σ position · return in each row, under each treatment."""
-        sound = np.einsum("ts,ts->t", positions, self.sound_returns).astype(float)
+        sound = inner(positions, self.sound_returns).astype(float)
         return {
-            name: sound + np.bincount(rows, positions[rows, columns] * returns, len(sound))
-            for name, (rows, columns, returns) in self.doubtful.items()
+            treatment: sound + np.bincount(rows, positions[rows, columns] * returns, len(sound))
+            for treatment, (rows, columns, returns) in self.doubtful.items()
         }
 
-    def _day_before(self, values: np.ndarray) -> np.ndarray:
+    def _row_before(self, values: np.ndarray) -> np.ndarray:
         """For each scored row, the panel's row before it. Before the panel, all stocks count alike."""
-        before = values[self._first - 1 : -1] if self._first else np.r_[np.ones_like(values[:1]), values[:-1]]
-        return np.ascontiguousarray(before)
+        if self._first:
+            return np.ascontiguousarray(values[self._first - 1 : -1])
+        return np.vstack([np.ones_like(values[:1]), values[:-1]])
 
     def _locked(self) -> np.ndarray | bool:
         """After a move of `book.price_limit`, or a limit-sized one in a bar whose high is its low."""
@@ -148,7 +154,7 @@ class Market:
         locked = moves >= (limit or np.inf)
         if has_range:
             locked |= (fields["high"].to_numpy() == fields["low"].to_numpy()) & (moves >= _SMALLEST_LIMIT)
-        return ~self._day_before(~locked)
+        return ~self._row_before(~locked)
 
     def _liquid(self) -> np.ndarray | bool:
         most, floor = self.book.most_traded, self.book.min_traded_value
@@ -168,32 +174,18 @@ class Market:
         marks = self._panel.doubts
         doubts = np.zeros(self.priced.shape, np.int8) if marks is None else marks[self._first :]
         rows, columns = np.nonzero((doubts != 0) & (doubts != Doubt.GAP.value) & (self.sound_returns != 0))
-        moves = CellReturns(rows, columns, self.sound_returns[rows, columns])
+        returns = self.sound_returns[rows, columns]
         self.sound_returns[rows, columns] = 0
-        found: dict[str, CellReturns] = {}
-        for name, left_out in TREATMENTS.items():
+        by_treatment: dict[str, CellReturns] = {}
+        for treatment, left_out in TREATMENTS.items():
             counted = ~np.isin(doubts[rows, columns], left_out)
-            if all(counted.sum() < len(earlier.rows) for earlier in found.values()):
-                found[name] = CellReturns(*(each[counted] for each in moves))
-        return found
+            if all(counted.sum() < len(earlier.rows) for earlier in by_treatment.values()):
+                by_treatment[treatment] = CellReturns(rows[counted], columns[counted], returns[counted])
+        return by_treatment
 
 
 def as_rows(frame: pd.DataFrame, limit: float = float(np.finfo(np.float32).max)) -> np.ndarray:
     """A float32 copy within ±`limit`, laid out in memory period by period, where pandas goes stock by stock."""
-    values = frame.to_numpy()
-    rows = np.empty(values.shape, np.float32)
     with np.errstate(over="ignore"):
-        for start in range(0, values.shape[1], 128):  # a strip that stays in the cache while it is turned
-            rows[:, start : start + 128] = values[:, start : start + 128]
-    return np.clip(rows, -limit, limit, out=rows)
-
-
-def trailing_sums(values: np.ndarray, rows: int) -> np.ndarray:
-    """The sum of each row and the `rows` - 1 before it, in float32."""
-    sums, total = np.empty(values.shape, np.float32), np.zeros(values.shape[1])
-    for row in range(len(values)):
-        total += values[row]
-        if row >= rows:
-            total -= values[row - rows]
-        sums[row] = total
-    return sums
+        rows = frame.to_numpy().astype(np.float32, order="C")
+    return rows.clip(-limit, limit, out=rows)

@@ -1,8 +1,11 @@
 """A statistical risk model, made from earlier rows only. Arrays are float32, (periods, stocks)."""
 
 import numpy as np
+import torch
 
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.maths.components import noise_edge, principal_components
+from stiefel_torch.maths.cross_section import mean
 
 # The usual choices for daily data. On three markets, windows of 125 and 500 did worse, and faster refreshes no better.
 _WINDOW = 250  # rows from which correlations are estimated
@@ -25,13 +28,12 @@ class RiskModel:
         excess: (dates, stocks): returns less the members' mean, with outliers pulled in and zero for missing.
     """
 
-    def __init__(self, data: Panel) -> None:
-        returns = np.clip(data.returns.to_numpy(), -_LARGEST_RETURN, _LARGEST_RETURN).astype(np.float32, order="C")
+    def __init__(self, panel: Panel) -> None:
+        returns = np.clip(panel.returns.to_numpy(), -_LARGEST_RETURN, _LARGEST_RETURN).astype(np.float32, order="C")
         priced = ~np.isnan(returns)
-        self._members = priced if data.members is None else priced & data.members
+        self._members = priced if panel.members is None else priced & panel.members
         np.nan_to_num(returns, copy=False)
-        market = (returns * self._members).sum(1) / np.maximum(self._members.sum(1), 1)
-        self.excess = (returns - market.astype(np.float32)[:, None]) * priced
+        self.excess = (returns - mean(returns, self._members)) * priced
 
         self.volatility = np.ones((len(returns) + 1, returns.shape[1]), np.float32)
         self._moves = np.zeros_like(returns)  # in units of each stock's volatility
@@ -54,18 +56,21 @@ class RiskModel:
         for start in range(max(first // _REFRESH, 1) * _REFRESH, len(self.volatility), _REFRESH):
             block = book[max(start - first, 0) : start - first + _REFRESH]
             if block.any():
-                vectors, values = self._factors(start)
-                block -= (block @ vectors.T * (1 - 1 / values)) @ vectors
+                loadings, variances = self._factors(start)
+                block -= (block @ loadings.T * (1 - 1 / variances)) @ loadings
         return book / self.volatility[first:]
 
     def _factors(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         """The members' factors before `row`, as (factors, stocks) with loadings for all stocks, and their variances."""
         moves = self._moves[max(row - _WINDOW, 0) : row]
-        members = moves[:, self._members[max(row - _REFRESH, 0) : row].any(0)]
+        recent_members = self._members[max(row - _REFRESH, 0) : row].any(0)
+        members = moves[:, recent_members]
         if not members.any():
             return moves[:0], np.ones(0, np.float32)
-        scale = np.sqrt(np.square(members).sum(0).mean())
-        values, paths = np.linalg.eigh(members @ members.T / scale**2)
-        noise = (1 + (members.shape[1] / len(members)) ** 0.5) ** 2  # the Marchenko-Pastur edge
-        values, paths = values[values > noise], paths[:, values > noise]
-        return paths.T @ moves / (scale * np.sqrt(values))[:, None], values
+        scale = np.sqrt(np.square(members).sum(0).mean())  # so that the mean eigenvalue is one
+        eigenvalues, vectors = principal_components(torch.from_numpy(members / scale))
+        is_shared = eigenvalues > noise_edge(*members.shape)
+        variances = eigenvalues[is_shared].numpy()
+        factor_returns = members @ vectors[:, is_shared].numpy()
+        # A regression on the factors' returns gives loadings to the stocks outside the universe too.
+        return factor_returns.T @ moves / (scale**2 * variances[:, None]), variances

@@ -1,8 +1,9 @@
-"""From the weights that are wanted to the positions that are held, as shares of a constant capital of 1."""
+"""The simulator: from the weights that are wanted to the positions that are held."""
 
 import numpy as np
 
-from stiefel_torch.validation.books.market import Market
+from stiefel_torch.portfolio.accounts import drifted
+from stiefel_torch.portfolio.market import Market
 
 _DUST = 1e-12  # what rounding leaves of a position when its last tranche is closed
 
@@ -30,12 +31,12 @@ def hold(
     if scheduled:
         returns = market.returns(treatment)[delay:]
         for row in np.flatnonzero(~market.rebalances[: len(wanted)]):
-            wanted[row] = wanted[row - 1] + wanted[row - 1] * returns[row - 1]
+            wanted[row] = drifted(wanted[row - 1], returns[row - 1])
     elif tranches > 1:
         _overlap(weights, market.returns(treatment)[delay:], tranches, out=wanted)
-    np.copyto(positions, 0, where=market.unwanted)
-    for row in np.flatnonzero(market.stuck.any(1)):
-        np.copyto(positions[row], positions[row - 1] if row else 0, where=market.stuck[row])
+    np.copyto(positions, 0, where=market.must_close)
+    for row in np.flatnonzero(market.cannot_fill.any(1)):
+        np.copyto(positions[row], positions[row - 1] if row else 0, where=market.cannot_fill[row])
     return positions
 
 

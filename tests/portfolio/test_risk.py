@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.data.frames import as_panel
-from stiefel_torch.methods.trade.risk import RiskModel
+from stiefel_torch.portfolio.risk import RiskModel
 
 
 def two_sectors(rows=700, stocks=60):

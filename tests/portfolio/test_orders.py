@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,13 +6,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.market.holdings import read_holdings
 from stiefel_torch.data.panel import panel_from_returns
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.trade.orders import HALTED, IN_BAND, UNKNOWN, read_holdings, trades
+from stiefel_torch.portfolio.orders import HALTED, IN_BAND, UNKNOWN, orders
 
 STOCKS = pd.Index(["000001", "NA", "c", "halted", "leaver"])
 BOOK = pd.DataFrame({"weight": [0.6, 0.4, -1], "low": [0.5, -0.1, -1.2], "high": [0.9, 0.4, -0.8]}, STOCKS[:3])
-MODEL = SimpleNamespace(next_book=lambda data: BOOK)
 PANEL = replace(
     panel_from_returns(pd.DataFrame([[0.01, 0.01, 0.01, np.nan, 0.01]], columns=STOCKS), "a test", "frame"),
     members=np.array([[True, True, True, True, False]]),
@@ -22,7 +21,7 @@ PANEL = replace(
 
 def test_trades_respect_the_band_halts_and_the_universe():
     holdings = pd.Series({"000001": 0.8, "c": -0.5, "halted": 0.2, "leaver": -0.1, "typo": 0.3})
-    found = trades(MODEL, PANEL, holdings)
+    found = orders(BOOK, PANEL, holdings)
     expected = {"000001": 0, "NA": 0.4, "c": -0.5, "halted": 0, "leaver": 0.1, "typo": -0.3}
     assert found["trade"].to_dict() == pytest.approx(expected)
     assert_allclose(found["held"] + found["trade"], found["weight"])
@@ -54,13 +53,13 @@ def test_holdings_are_read_as_people_save_them(tmp_path, text):
 def test_holdings_that_cannot_be_weights_are_refused(tmp_path, text, cause):
     (path := tmp_path / "held.csv").write_text(text)
     with pytest.raises(StiefelError, match=cause):
-        trades(MODEL, PANEL, read_holdings(path, STOCKS, DataSettings()))
+        orders(BOOK, PANEL, read_holdings(path, STOCKS, DataSettings()))
 
 
 @pytest.mark.parametrize("text", ["stock,weight", "stock,weight,rank\r\n,,\r\n\r\n", "My book\n\nTicker;Position\n"])
 def test_a_header_alone_means_no_holdings(tmp_path, text):
     (path := tmp_path / "held.csv").write_text(text)
-    found = trades(MODEL, PANEL, read_holdings(path, STOCKS, DataSettings()))
+    found = orders(BOOK, PANEL, read_holdings(path, STOCKS, DataSettings()))
     assert found["trade"].to_dict() == BOOK["weight"].to_dict()
 
 

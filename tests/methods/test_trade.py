@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from stiefel_torch import StiefelFactors, load_run
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_bars
-from stiefel_torch.methods.trade.method import TradeModel
+from stiefel_torch.methods.trade import TradeModel
 from tests.validation.books.desk import run
 
 QUICK = {"goal": "trade", "depth": 20, "factors": 3, "head": "linear"}

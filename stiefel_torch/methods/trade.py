@@ -14,8 +14,8 @@ from stiefel_torch.inputs.returns import group_codes
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.method import ChannelModel
 from stiefel_torch.methods.base import Customisation, PanelMethod, Watcher
-from stiefel_torch.methods.trade.pace import Aim, Step, follow, learn_half_life
-from stiefel_torch.methods.trade.risk import RiskModel
+from stiefel_torch.portfolio.risk import RiskModel
+from stiefel_torch.portfolio.smoothing import BandedWeights, IdealBook, best_half_life, follow
 
 _PACE_ROWS = 1250  # five years: enough to tell paces apart, and older markets moved at other speeds
 _LARGEST_SCORE = 4.0  # in mean absolute scores, about three standard deviations: beyond lie mostly wrong prices
@@ -60,16 +60,16 @@ class TradeModel(PanelMethod):
         risk, first = RiskModel(data), max(len(data.returns) - _PACE_ROWS, 0)
         aim = self._aim(self._held_out(data), data, risk, first)
         earned = risk.excess[first + self.settings.delay :]
-        self.half_life = learn_half_life(aim, earned, self.settings.cost_bps * _BASIS_POINT)
+        self.half_life = best_half_life(aim, earned, self.settings.cost_bps * _BASIS_POINT)
         self.training = self.forecaster.training | {"half_life": self.half_life}
         return self
 
     def scores(self, data: Panel, head: int = 0) -> np.ndarray:
         """The weights to hold, NaN for a stock that cannot be held. Row t is for the return of row t + delay."""
         aim = self._aim(self._forecasts(data), data, RiskModel(data))
-        weights = np.full(aim.book.shape, np.nan)
+        weights = np.full(aim.weights.shape, np.nan)
         for row, step in enumerate(self._steps(aim)):
-            np.copyto(weights[row], step.weights[0], where=aim.scored[row])
+            np.copyto(weights[row], step.weights[0], where=aim.can_hold[row])
         return weights
 
     def next_book(self, data: Panel) -> pd.DataFrame:
@@ -77,7 +77,7 @@ class TradeModel(PanelMethod):
         aim = self._aim(self._forecasts(data), data, RiskModel(data))
         step = deque(self._steps(aim), maxlen=1).pop()
         book = pd.DataFrame({"weight": step.weights[0], "low": step.low[0], "high": step.high[0]}, data.returns.columns)
-        return book.astype(float)[aim.scored[-1]]
+        return book.astype(float)[aim.can_hold[-1]]
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.forecaster.arrays() | {"half_life": np.array([self.half_life])}
@@ -102,7 +102,7 @@ class TradeModel(PanelMethod):
         forecasts[:, 1:][:, ~source.selection.ready(data, self.settings.min_history).numpy()] = np.nan
         return forecasts
 
-    def _aim(self, forecasts: np.ndarray, data: Panel, risk: RiskModel, first: int = 0) -> Aim:
+    def _aim(self, forecasts: np.ndarray, data: Panel, risk: RiskModel, first: int = 0) -> IdealBook:
         """From row `first` of `forecasts` (horizons, dates + 1, stocks)."""
         quoted = data.returns.notna().to_numpy() & (True if data.members is None else data.members)
         can_hold = np.r_[np.zeros_like(quoted[:1]), quoted] & ~stopped(data)
@@ -110,9 +110,9 @@ class TradeModel(PanelMethod):
         signal = np.sum([_standardised(each[first:], scored) for each in forecasts], axis=0)
         codes = group_codes(data, self.settings)
         groups = pd.get_dummies(np.zeros(signal.shape[1]) if codes is None else codes.numpy()).to_numpy(np.float32)
-        return Aim(risk.best_book(signal), risk.volatility[first:], scored, groups)
+        return IdealBook(risk.best_book(signal), risk.volatility[first:], scored, groups)
 
-    def _steps(self, aim: Aim) -> Iterator[Step]:
+    def _steps(self, aim: IdealBook) -> Iterator[BandedWeights]:
         return follow(aim, np.array([self.half_life]))
 
 

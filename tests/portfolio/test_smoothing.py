@@ -2,13 +2,13 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from stiefel_torch.methods.trade.pace import Aim, follow, learn_half_life
+from stiefel_torch.portfolio.smoothing import IdealBook, best_half_life, follow
 
 
 def aim_at(book, groups=None):
     book = np.asarray(book, np.float32)
     groups = np.ones((book.shape[1], 1)) if groups is None else groups
-    return Aim(book, np.ones_like(book), np.ones(book.shape, bool), groups.astype(np.float32))
+    return IdealBook(book, np.ones_like(book), np.ones(book.shape, bool), groups.astype(np.float32))
 
 
 def weights(aim, half_life):
@@ -43,11 +43,11 @@ def planted(persistence):
 
 def test_higher_costs_give_lower_turnover():
     aim, earned = planted(0.8)
-    paces = [learn_half_life(aim, earned, bps / 1e4) for bps in (0, 5, 10, 20, 50)]
+    paces = [best_half_life(aim, earned, bps / 1e4) for bps in (0, 5, 10, 20, 50)]
     turnover = [np.abs(np.diff(weights(aim, pace), axis=0)).sum() for pace in paces]
     assert (np.diff(turnover) < 0).all()
     assert turnover[0] > 3 * turnover[-1]
 
 
 def test_a_lasting_signal_is_traded_more_slowly_than_a_fleeting_one():
-    assert learn_half_life(*planted(0.98), 1e-4) > 5 * learn_half_life(*planted(0.0), 1e-4)
+    assert best_half_life(*planted(0.98), 1e-4) > 5 * best_half_life(*planted(0.0), 1e-4)
