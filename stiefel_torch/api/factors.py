@@ -13,15 +13,17 @@ from stiefel_torch.api.arguments import panel_for, plain
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.training import TrainingSettings
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.engine.objective import Objective
+from stiefel_torch.engine.fast.objective import LinearObjective
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.base import Customisation, PanelMethod
-from stiefel_torch.methods.goals.fitting import objective_of
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.methods.goals.preparation import objective_of
+from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.methods.registry import model_for
-from stiefel_torch.validation.scoring import Scorer
-from stiefel_torch.validation.smoothing import overlapping_returns
-from stiefel_torch.workflows.inputs import started
-from stiefel_torch.workflows.predict import horizon_position, scores_at_each_close
+from stiefel_torch.validation.panels.overlap import overlapping_returns
+from stiefel_torch.validation.panels.scoring import Scorer
+from stiefel_torch.workflows.predict.panel import output_for, scores_at_each_close
+from stiefel_torch.workflows.runs.models import with_start
 
 _DEFAULT = ModelSettings()
 
@@ -122,9 +124,11 @@ class StiefelFactors(BaseEstimator):
         """Fit on all of `returns`, a frame or Bars. The targets are its own later rows, so `y` is ignored."""
         settings = self.settings()
         panel = panel_for(returns, settings, marks=settings.goal != "in_sample")
-        self.method_: PanelMethod = started(model_for(settings, panel, self.customisation())).fit(panel)
+        model = with_start(model_for(settings, panel.fields, self.user_parts()))
+        self.method_: PanelMethod = model.fit(PanelInputs(panel))
         arrays, ending = self.method_.arrays(), self.method_.training
-        self.settings_, self.A_, self.determined_ = settings, arrays["A"], arrays.get("determined")
+        self.settings_ = settings
+        self.A_, self.determined_ = arrays["A"], arrays.get("determined")
         self.beta_ = arrays["beta"][:, 0] if arrays["beta"].shape[1:] == (1,) else arrays["beta"]
         self.stop_reason_, self.n_iter_ = ending["reason"], ending["steps"]
         return self
@@ -143,8 +147,8 @@ class StiefelFactors(BaseEstimator):
     def predict_next(self, returns: Any, horizon: int | None = None) -> pd.Series:
         """Each stock's score after the last row, as `stiefel predict` gives it; NaN for one that is left out."""
         check_is_fitted(self)
-        panel, head = panel_for(returns, self.settings_), horizon_position(self.settings_, horizon)
-        return scores_at_each_close(self.method_, panel, head).iloc[-1].rename("score")
+        data, output = PanelInputs(panel_for(returns, self.settings_)), output_for(self.settings_, horizon)
+        return scores_at_each_close(self.method_, data, output).iloc[-1].rename("score")
 
     def score(self, returns: Any, y: None = None, horizon: int | None = None) -> float:
         """The mean cosine from row `depth` on, after the market's move is removed if `market` says so.
@@ -167,8 +171,8 @@ class StiefelFactors(BaseEstimator):
 
     def settings(self) -> ModelSettings:
         """The parameters as a config's settings. A function or object of your own stands beside them."""
-        own = self._own_parts()
-        given = {name: value for name, value in vars(self).items() if name not in own}
+        parts = self._given_parts()
+        given = {name: value for name, value in vars(self).items() if name not in parts}
 
         def among(names: Mapping[str, Any]) -> dict[str, Any]:
             return {name: plain(given[name]) for name in names if given.get(name) is not None}
@@ -176,27 +180,27 @@ class StiefelFactors(BaseEstimator):
         training = among(TrainingSettings.model_fields)
         return ModelSettings.parse({**among(ModelSettings.model_fields), "training": training})
 
-    def customisation(self) -> Customisation:
+    def user_parts(self) -> UserParts:
         """The loss, penalty, optimiser and manifold, where they are your own."""
-        return Customisation(**self._own_parts())
+        return UserParts(**self._given_parts())
 
-    def _own_parts(self) -> dict[str, Any]:
+    def _given_parts(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in ("loss", "penalty", "optimizer", "manifold")}
-        own = {name: part for name, part in parts.items() if part is not None and not isinstance(part, str)}
+        objects = {name: part for name, part in parts.items() if part is not None and not isinstance(part, str)}
         for name, part in parts.items():
-            if (name in own or (name == "penalty" and part is not None)) and not callable(part):
+            if (name in objects or (name == "penalty" and part is not None)) and not callable(part):
                 raise StiefelError(f"{name} cannot be {part!r}: see the parameters of StiefelFactors")
-        return own
+        return objects
 
     def _scores(self, returns: Any, horizon: int | None, marks: bool) -> tuple[Panel, np.ndarray]:
         check_is_fitted(self)
-        head = horizon_position(self.settings_, horizon)
-        panel = panel_for(returns, self.settings_, marks or not self.method_.ignores_marks)
+        output = output_for(self.settings_, horizon)
+        panel = panel_for(returns, self.settings_, marks or self.method_.reads_doubts)
         self.method_.check_history(panel, ahead=1)
-        return panel, self.method_.scores(panel, head)
+        return panel, self.method_.predict(PanelInputs(panel), output)
 
 
-def mean_cosine_loss(returns: Any, goal: str = "in_sample", **parameters: Any) -> Objective:
+def mean_cosine_loss(returns: Any, goal: str = "in_sample", **parameters: Any) -> LinearObjective:
     """The loss that `StiefelFactors(goal, **parameters)` minimises on a frame of returns, for a loop of your own.
 
     Example:
@@ -208,4 +212,5 @@ def mean_cosine_loss(returns: Any, goal: str = "in_sample", **parameters: Any) -
         raise StiefelError(f"mean_cosine_loss takes no {named[0]}: your own loop supplies it")
     model = StiefelFactors(goal, **{"device": "cpu", **parameters})
     settings = model.settings()
-    return objective_of(panel_for(returns, settings, marks=goal != "in_sample"), settings, model.customisation())
+    panel = panel_for(returns, settings, marks=goal != "in_sample")
+    return objective_of(PanelInputs(panel), settings, model.user_parts())

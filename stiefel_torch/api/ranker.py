@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from stiefel_torch.api.arguments import plain
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.frames import to_pandas
-from stiefel_torch.data.tables.table import Stocks
+from stiefel_torch.data.tables.table import Stocks, new_cache
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.features import centred_ranks
+from stiefel_torch.maths.cross_section import centred_rank, cosine
 from stiefel_torch.methods.tables.base import MIN_ROWS, Sample, TrainingData
-from stiefel_torch.methods.tables.stiefel import Stiefel, scores
+from stiefel_torch.methods.tables.stiefel import Stiefel, head_scores
 
 _DEFAULT = RankConfig()
 _GROWTH = 1.25  # more rows than this times the largest training period are taken to be several periods
@@ -27,7 +27,7 @@ _HOW = (
 )
 
 
-class _Group(NamedTuple):
+class _PeriodRows(NamedTuple):
     """One period's rows in `X`, their features, and those of them that are labelled."""
 
     rows: np.ndarray
@@ -100,22 +100,22 @@ class StiefelRanker(BaseEstimator):
 
         `periods` labels each row's period. With no periods, all the rows are one.
         """
-        own = {name: getattr(self, name) for name in ("head", "shrinkage", "ridge_share", "remainder")}
+        stiefel = {name: getattr(self, name) for name in ("head", "shrinkage", "ridge_share", "remainder")}
         shared = {"factors": self.factors, "seed": self.seed, "device": self.device, "training": self.training or {}}
-        config = RankConfig.parse(plain({**shared, "stiefel": own, "windows": {"gap": self.gap}}))
+        config = RankConfig.parse(plain({**shared, "stiefel": stiefel, "windows": {"gap": self.gap}}))
         if y is None:
             raise StiefelError("StiefelRanker requires y to be passed, but the target y is None")
-        groups = self._groups(X, y, periods, reset=True)
-        samples = {label: group.labelled for label, group in groups.items() if group.labelled is not None}
-        most = max(len(group.rows) for group in groups.values())
+        by_period = self._by_period(X, y, periods, reset=True)
+        samples = {label: period.labelled for label, period in by_period.items() if period.labelled is not None}
+        most = max(len(period.rows) for period in by_period.values())
         if not samples:
             raise StiefelError(f"nothing to fit: no period has {MIN_ROWS} returns that vary (at most {most} samples)")
-        self.config_, self.model_ = (
-            config,
-            Stiefel(config).fit(TrainingData(tuple(samples.values()), gap=self.gap)).head,
-        )
-        self.A_, self.beta_, _, self.forecast_beta_ = self.model_.factors
-        self.head_, self.periods_, self._most_rows = self.model_.name, pd.Index(list(samples)).to_numpy(), most
+        self.config_ = config
+        self.model_ = Stiefel(config).fit(TrainingData(tuple(samples.values()), gap=self.gap)).head
+        self.A_, self.beta_, _, self.forecast_beta_ = self.model_.betas
+        self.head_ = self.model_.name
+        self.periods_ = pd.Index(list(samples)).to_numpy()
+        self._most_rows = most
         return self
 
     def predict(self, X: ArrayLike, periods: ArrayLike | None = None, guide: ArrayLike | None = None) -> np.ndarray:
@@ -125,13 +125,13 @@ class StiefelRanker(BaseEstimator):
         beta, so the result is not a forecast, and their own scores are NaN.
         """
         check_is_fitted(self)
-        groups = self._groups(X, guide, periods, reset=False).values()
-        found = np.empty(sum(len(group.rows) for group in groups))
-        for rows, stocks, labelled in groups:
-            found[rows] = scores(self.model_, stocks, labelled, self.config_)
+        by_period = self._by_period(X, guide, periods, reset=False).values()
+        scores = np.empty(sum(len(period.rows) for period in by_period))
+        for rows, stocks, labelled in by_period:
+            scores[rows] = head_scores(self.model_, stocks, labelled, self.config_)
             if labelled is not None:
-                found[rows[labelled.rows]] = np.nan
-        return found
+                scores[rows[labelled.rows]] = np.nan
+        return scores
 
     def score(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None = None) -> float:
         """The mean over the periods of the Spearman correlation between `predict(X, periods)` and `y`.
@@ -146,10 +146,9 @@ class StiefelRanker(BaseEstimator):
                 )
             elif len(predicted) > _GROWTH * self._most_rows:
                 raise StiefelError(f"{len(predicted):,} rows are more than one period, and cannot be pooled: {_HOW}")
-        for rows, _, labelled in self._groups(X, y, periods, reset=False).values():
+        for rows, _, labelled in self._by_period(X, y, periods, reset=False).values():
             if labelled is not None:
-                ranks = centred_ranks(-predicted[rows[labelled.rows]])
-                values.append(float(labelled.truth.spearman(ranks)) if ranks.any() else 0.0)
+                values.append(float(cosine(centred_rank(predicted[rows[labelled.rows]]), labelled.ranks)))
         if not values:
             raise StiefelError(f"nothing to score: no period has {MIN_ROWS} rows with a return")
         return float(np.mean(values))
@@ -159,7 +158,7 @@ class StiefelRanker(BaseEstimator):
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
 
-    def _groups(self, X: Any, y: ArrayLike | None, periods: ArrayLike | None, reset: bool) -> dict[Any, _Group]:
+    def _by_period(self, X: Any, y: ArrayLike | None, periods: ArrayLike | None, reset: bool) -> dict[Any, _PeriodRows]:
         """The rows of each period, by its label, in sorted order."""
         if self.period is not None:
             X, periods = _periods_within(to_pandas(X), self.period)
@@ -173,11 +172,11 @@ class StiefelRanker(BaseEstimator):
             )
         if labels.isna().any():
             raise StiefelError(f"row {labels.isna().idxmax()} has no period")
-        groups = {}
-        for label, rows in sorted(labels.groupby(labels).indices.items()):
-            stocks = Stocks(str(label), values[rows])
-            groups[label] = _Group(rows, stocks, Sample.of(stocks, returns[rows], np.ones(len(rows), bool)))
-        return groups
+        by_period, rows_by_period = {}, labels.groupby(labels).indices
+        for label, rows in sorted(rows_by_period.items()):
+            stocks = Stocks(str(label), values[rows], cache=new_cache(len(rows_by_period)))
+            by_period[label] = _PeriodRows(rows, stocks, Sample.of(stocks, returns[rows], np.ones(len(rows), bool)))
+        return by_period
 
 
 def _periods_within(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, ArrayLike]:

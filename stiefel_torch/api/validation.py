@@ -1,7 +1,6 @@
 """Validation from Python: any models beside the baselines, and saved runs."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +12,16 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.returns import returns_tensor
-from stiefel_torch.methods.goals.preparation import check_size
-from stiefel_torch.methods.own import OwnModel
+from stiefel_torch.inputs.targets import check_size
+from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.methods.registry import baselines_for, model_for
+from stiefel_torch.methods.user import UserModel
 from stiefel_torch.report.result import ResultWithPlots, with_plots
-from stiefel_torch.validation.study import Maker
-from stiefel_torch.workflows.experiment import Experiment
+from stiefel_torch.validation.experiment import Experiment
+from stiefel_torch.validation.panels.dataset import PanelDataset
 from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.folder import SavedRun
+from stiefel_torch.workflows.runs.models import with_start
 from stiefel_torch.workflows.train import MODEL_NAME, saved
 
 
@@ -50,22 +50,26 @@ def validate(
         'yes'
     """
     named = _named(models)
-    ours = {name: each for name, each in named.items() if type(each) is StiefelFactors}
+    ours = {name: model for name, model in named.items() if type(model) is StiefelFactors}
     first = next(iter(ours.values())).settings().model_dump() if ours else {}
     config = TrainConfig.parse(with_changes(first, flatten(plain(settings))))
     panel = panel_for(data, config)
-    check_size(returns_tensor(panel), config)
+    check_size(panel.returns.shape, config)
 
-    methods: dict[str, Maker] = {}
+    methods: dict[str, PanelMethod] = {}
     for name, model in named.items():
         if name in ours:
-            own = _aimed_alike(name, model, config, settings)
-            methods[name] = partial(model_for, own, panel, model.customisation())
+            methods[name] = model_for(_aimed_alike(name, model, config, settings), panel.fields, model.user_parts())
         else:
-            methods[name] = partial(OwnModel, config, name, model, isinstance(data, Panel))
-    for name, make in baselines_for(config, panel).items() if baselines else ():
-        methods[f"{name} (baseline)" if name in methods else name] = make
-    experiment = Experiment("train", panel, config, methods, model=next(iter(named)))
+            methods[name] = UserModel(config, name, model, takes_bars=isinstance(data, Panel))
+    judged = next(iter(named))
+    if judged in ours:
+        with_start(methods[judged])
+    if baselines:
+        for name, baseline in baselines_for(config, panel.fields).items():
+            methods[f"{name} (baseline)" if name in methods else name] = baseline
+
+    experiment = Experiment("train", PanelDataset(panel, config), methods, judged)
     return with_plots(experiment.run() if out is None else saved(experiment, Path(out))[1])
 
 
@@ -86,7 +90,7 @@ def _named(models: Any) -> dict[str, Any]:
     if not models:
         raise StiefelError("validate needs a model, such as {'stiefel': StiefelFactors()}")
     for name, model in models.items():
-        if isinstance(model, type) or not all(callable(getattr(model, each, None)) for each in ("fit", "predict")):
+        if isinstance(model, type) or not all(callable(getattr(model, verb, None)) for verb in ("fit", "predict")):
             raise StiefelError(f"model {name!r} must be an object with fit(data) and predict(data), not {model!r}")
     return {str(name): model for name, model in models.items()}
 
@@ -94,10 +98,10 @@ def _named(models: Any) -> dict[str, Any]:
 def _aimed_alike(name: str, model: StiefelFactors, config: TrainConfig, given: Mapping[str, Any]) -> ModelSettings:
     """The model's settings with the `given` ones on top, if it then aims at the target that all are scored on."""
     changes = {key: value for key, value in given.items() if key in ModelSettings.model_fields}
-    own = ModelSettings.parse(with_changes(model.settings().model_dump(), flatten(plain(changes))))
-    if (own.delay, own.horizons[0]) != (config.delay, config.horizons[0]):
+    aimed = ModelSettings.parse(with_changes(model.settings().model_dump(), flatten(plain(changes))))
+    if (aimed.delay, aimed.horizons[0]) != (config.delay, config.horizons[0]):
         raise StiefelError(
-            f"model {name!r} has delay {own.delay} and horizon {own.horizons[0]}, but all are scored at delay "
+            f"model {name!r} has delay {aimed.delay} and horizon {aimed.horizons[0]}, but all are scored at delay "
             f"{config.delay} and horizon {config.horizons[0]}; validate it apart, or pass delay= and horizons="
         )
-    return own
+    return aimed

@@ -4,13 +4,19 @@ import io
 import re
 import sys
 import threading
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stiefel_torch.cli.display import say, show_csv
+from stiefel_torch.cli.display import progress, say, show_csv
 from stiefel_torch.errors import StiefelError
+
+if TYPE_CHECKING:
+    from stiefel_torch.config.run import TrainConfig
+    from stiefel_torch.validation.result import Result
 
 app = typer.Typer(
     help="Learn stock-return factors on the Stiefel manifold, and validate them honestly.",
@@ -34,13 +40,19 @@ Run = Annotated[Path, typer.Argument(help="A finished run's folder.")]
 @app.command()
 def train(config: Config = None, data: Data = None, out: Out = None, overrides: Set = None) -> None:
     """Fit a model, and validate it beside the baselines."""
-    _train("train", config, data, out, overrides)
+    settings = _train_config(config, data, overrides)
+    from stiefel_torch.workflows.train import train
+
+    _run(partial(train, settings, out))
 
 
 @app.command()
 def baseline(config: Config = None, data: Data = None, out: Out = None, overrides: Set = None) -> None:
     """Run the organisers' random search as the model."""
-    _train("baseline", config, data, out, overrides)
+    settings = _train_config(config, data, overrides)
+    from stiefel_torch.workflows.train import baseline
+
+    _run(partial(baseline, settings, out))
 
 
 @app.command()
@@ -48,7 +60,13 @@ def sweep(
     config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scheduler: Scheduler = None
 ) -> None:
     """Try many settings, and score the winner on unseen data."""
-    _train("sweep", config, data, out, overrides, scheduler)
+    from stiefel_torch.config.trials import trials_of
+
+    settings = _train_config(config, data, overrides)
+    trials = trials_of(settings)
+    from stiefel_torch.workflows.sweep.command import sweep
+
+    _run(partial(sweep, settings, trials, out, scheduler))
 
 
 @app.command()
@@ -60,15 +78,15 @@ def rank(
     from stiefel_torch.config.ranking import RankConfig
 
     settings = load(RankConfig, config, data, overrides or ())
-    from stiefel_torch.cli.rank import run
+    from stiefel_torch.workflows.rank import rank
 
-    run(settings, out, scheduler)
+    _run(partial(rank, settings, out, scheduler))
 
 
 @app.command()
 def compare(runs: Annotated[list[Path], typer.Argument(help="Finished runs' folders.")]) -> None:
     """Set runs side by side."""
-    from stiefel_torch.cli.results import show_comparison
+    from stiefel_torch.cli.comparison import show_comparison
 
     show_comparison(runs)
 
@@ -78,9 +96,8 @@ def score(submission: Path, data: NeededData, overrides: Set = None) -> None:
     """Score a submission by the challenge's rule."""
     from stiefel_torch.config.run import data_settings
 
-    settings = data_settings(
-        ["data.holidays=keep", "data.bad_ticks=none", *(overrides or ())]
-    )  # the rule cleans nothing
+    cleans_nothing = ["data.holidays=keep", "data.bad_ticks=none"]  # as the challenge's rule does
+    settings = data_settings([*cleans_nothing, *(overrides or ())])
     from stiefel_torch.workflows.score import score_submission
 
     value, reasons = score_submission(submission, data, settings)
@@ -113,9 +130,9 @@ def predict(
     from stiefel_torch.workflows.runs.folder import SavedRun
 
     saved = SavedRun.open(run)
-    from stiefel_torch.workflows import predict as workflow
+    from stiefel_torch.workflows.predict.command import Request, predict
 
-    ranking, notes = workflow.predict(saved, workflow.Request(data, overrides or (), horizon, history, holdings))
+    ranking, notes = predict(saved, Request(data, overrides or (), horizon, history, holdings))
     say(*notes, stderr=True)
     show_csv(ranking)
 
@@ -131,32 +148,19 @@ def report(run: Run, overrides: Set = None) -> None:
     say(str(write_report(saved, overrides or ())))
 
 
-def _train(
-    kind: str,
-    source: str | None,
-    data: str | None,
-    out: Path | None,
-    overrides: list[str] | None,
-    scheduler: str | None = None,
-) -> None:
-    from stiefel_torch.cli.display import progress
+def _train_config(source: str | None, data: str | None, overrides: list[str] | None) -> "TrainConfig":
     from stiefel_torch.config.loading import load
     from stiefel_torch.config.run import TrainConfig
-    from stiefel_torch.config.trials import trials_of
 
-    config = load(TrainConfig, source, data, overrides or ())
-    trials = trials_of(config) if kind == "sweep" else None
-    with progress() as report:
-        if trials is None:
-            from stiefel_torch.workflows.train import run
+    return load(TrainConfig, source, data, overrides or ())
 
-            folder, result = run(kind, config, out, report)
-        else:
-            from stiefel_torch.workflows import sweep
 
-            folder, result = sweep.run(config, trials, out, scheduler, report)
+def _run(workflow: Callable[..., tuple[Path, "Result"]]) -> None:
+    """Carry out a workflow that makes a run, with a progress line, and print its result."""
     from stiefel_torch.cli.results import show_run
 
+    with progress() as report:
+        folder, result = workflow(report=report)
     show_run(folder, result)
 
 

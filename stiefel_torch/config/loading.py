@@ -65,6 +65,11 @@ def with_paths_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     return with_changes(values, changes)
 
 
+def resolved(config: Section) -> dict[str, Any]:
+    """Every setting, with the data's paths made absolute so that it can be run again from anywhere."""
+    return with_paths_from(Path(), config.model_dump(exclude_none=True))
+
+
 def parse_overrides(overrides: Iterable[str], only: tuple[str, ...] = ()) -> dict[str, Any]:
     """Dotted keys and their values. A value is read as TOML where it is TOML, and as text otherwise.
 

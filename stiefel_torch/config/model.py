@@ -22,7 +22,7 @@ class Goal(NamedTuple):
     """
 
     protocol: str
-    prepare: str = "stiefel_torch.methods.goals.in_sample:prepare"
+    prepare: str = "stiefel_torch.methods.goals.training_set:plain_set"
     on_returns: str = "stiefel_torch.methods.goals.method:StiefelFilter"
     on_channels: str | None = None
 
@@ -44,6 +44,7 @@ GOALS = Registry(
         "trade": Goal("later_dates", on_returns=_TRADE, on_channels=_TRADE),
     },
 )
+USER_CHANNELS = Registry("stiefel_torch.channels", {})  # read only where `inputs` names them
 
 
 class ModelSettings(Section):
@@ -64,7 +65,7 @@ class ModelSettings(Section):
         None,
         min_length=1,
         description='The fields to learn from; if unset, all of the bars. `["returns"]` is the plain filter, and '
-        '`["bars", "pe"]` adds a column.',
+        '`["bars", "pe"]` adds a column, or a registered channel of that name.',
     )
     head: Literal["auto", "linear", "network"] = Field(
         "auto",

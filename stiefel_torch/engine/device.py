@@ -1,8 +1,5 @@
 """Where the arithmetic runs, and how much of it to do at a time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 
 from stiefel_torch.errors import StiefelError
@@ -30,14 +27,3 @@ def device_to_predict(name: str, values: int) -> torch.device:
 def working_set(device: torch.device) -> int:
     """How many values one operation should take: about a CPU's cache, or enough to fill a GPU."""
     return 2**26 if device.type == "cuda" else 2**19
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Run PyTorch's operations on the calling thread alone."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -6,15 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from stiefel_torch.config.training import MANIFOLDS, TrainingSettings
-from stiefel_torch.errors import StiefelError
-
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", message=".*torch.jit.script.*")  # geoopt scripts its helpers on import
     import geoopt
 
 CanonicalStiefel = geoopt.CanonicalStiefel
 ManifoldParameter = geoopt.ManifoldParameter
+
+_OFF_THE_MANIFOLD = 0.01  # float32 drifts by about 1e-5; a retraction that overflowed is off by about 1
 
 
 class CholeskyStiefel(geoopt.EuclideanStiefel):
@@ -28,7 +27,7 @@ class CholeskyStiefel(geoopt.EuclideanStiefel):
 
     def proju(self, x: Tensor, u: Tensor) -> Tensor:
         overlap = x.mT @ u
-        return torch.sub(u, ((overlap + overlap.mT) @ x.mT).mT, alpha=0.5)
+        return torch.sub(u, x @ (overlap + overlap.mT), alpha=0.5)
 
     egrad2rgrad = proju
 
@@ -39,29 +38,20 @@ class CholeskyStiefel(geoopt.EuclideanStiefel):
 
 
 class ManifoldModule(nn.Module):
-    """A module whose parameters stay on their manifolds under `load_state_dict(assign=True)`.
+    """A module whose parameters stay on their manifolds when they are replaced, as by `load_state_dict(assign=True)`.
 
-    PyTorch would replace each with a plain Parameter, which geoopt's optimisers then step as a Euclidean one.
+    PyTorch would leave a plain Parameter, which geoopt's optimisers then step as a Euclidean one.
     """
 
-    def _load_from_state_dict(self, *arguments: Any, **keywords: Any) -> None:
-        before: dict[str, Any] = dict(self.named_parameters(recurse=False))
-        super()._load_from_state_dict(*arguments, **keywords)
-        for name, loaded in dict(self.named_parameters(recurse=False)).items():
-            if isinstance(before[name], ManifoldParameter) and not isinstance(loaded, ManifoldParameter):
-                setattr(self, name, ManifoldParameter(loaded.data, before[name].manifold, loaded.requires_grad))
-
-
-def manifold_for(settings: TrainingSettings, own: geoopt.Manifold | None = None) -> geoopt.Manifold:
-    """The user's `own` manifold, or else the one that the settings name."""
-    if own is not None and not isinstance(own, geoopt.Manifold):
-        raise StiefelError(f"manifold cannot be {own!r}: expected an instance such as geoopt.CanonicalStiefel()")
-    return MANIFOLDS[settings.manifold]() if own is None else own
+    def __setattr__(self, name: str, value: Any) -> None:
+        if type(value) is nn.Parameter and isinstance(before := getattr(self, name, None), ManifoldParameter):
+            value = ManifoldParameter(value.data, before.manifold, value.requires_grad)
+        super().__setattr__(name, value)
 
 
 def constrained(model: nn.Module) -> list[Any]:
     """The parameters of `model` that lie on a manifold."""
-    return [each for each in model.parameters() if isinstance(each, ManifoldParameter)]
+    return [parameter for parameter in model.parameters() if isinstance(parameter, ManifoldParameter)]
 
 
 def is_orthonormal(parameter: Tensor) -> bool:
@@ -82,3 +72,12 @@ def orthonormality_error(a: Tensor) -> Tensor:
     """max |AᵀA - I| for each matrix of a (..., inputs, factors) tensor."""
     identity = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
     return (a.mT @ a - identity).abs().amax((-2, -1))
+
+
+@torch.no_grad()
+def is_intact(model: nn.Module) -> bool:
+    """Whether the model is finite and on its manifold. Some LAPACKs answer an overflow with zeros, and not NaN."""
+    return all(
+        (orthonormality_error(point) < _OFF_THE_MANIFOLD if is_orthonormal(point) else point.isfinite()).all()
+        for point in model.parameters()
+    )

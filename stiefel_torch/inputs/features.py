@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.memory import remembered, remembered_lately
+from stiefel_torch.data.tables.table import Stocks, standard_ranks
+from stiefel_torch.inputs.shared import shared
+from stiefel_torch.maths.cross_section import demean, z_score
 
 Features = Callable[[Stocks], np.ndarray]
 
@@ -16,38 +17,25 @@ _CLIP = 4.0  # standard deviations
 _SAMPLE_ROWS = 20_000  # they give quantiles to a hundredth of a standard deviation
 
 
-def centred_ranks(values: np.ndarray) -> np.ndarray:
-    """Each column's ranks, spread evenly over ±√3 so that their variance is about one; missing is zero."""
-    ranks = pd.DataFrame(values).rank().to_numpy()
-    known = ~np.isnan(ranks)
-    shares = (ranks - 0.5) / np.maximum(known.sum(0), 1)
-    return np.where(known, (shares - 0.5) * np.sqrt(12), 0.0).reshape(values.shape)
-
-
-def z_scores(values: np.ndarray) -> np.ndarray:
-    """Each column less its mean, over its standard deviation. Missing stays missing, and a constant becomes zero."""
-    values = values.astype(np.float64, order="C")
-    count = np.maximum(np.isfinite(values).sum(0), 1)
-    mean = np.nansum(values, 0) / count
-    spread = np.sqrt(np.nansum((values - mean) ** 2, 0) / count)
-    return (values - mean) / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
-
-
-@remembered
 def ranked(stocks: Stocks) -> np.ndarray:
-    """Every column's centred ranks."""
-    return centred_ranks(stocks.values).astype(np.float32, order="C")
+    """Every column's ranks, with a mean of zero and a variance of about one. Missing is zero."""
+    return stocks.ranks
 
 
-def normalised(stocks: Stocks) -> np.ndarray:
-    """Every column's clipped z-scores, NaN for missing: any table on the scale of the challenge's."""
-    return z_scores(stocks.values).clip(-_CLIP, _CLIP).astype(np.float32)
+def demeaned(columns: np.ndarray) -> np.ndarray:
+    """Each column of (stocks, features) less its mean, in float64."""
+    return demean(columns.T.astype(np.float64)).T
 
 
-@remembered_lately
+def z_scored(columns: np.ndarray) -> np.ndarray:
+    """Each column of (stocks, features) as z-scores in float64, with zero for missing."""
+    return z_score(columns.T.astype(np.float64, order="C")).T
+
+
+@shared
 def zero_filled(stocks: Stocks) -> np.ndarray:
-    """Every column normalised, with zero for missing."""
-    return np.nan_to_num(normalised(stocks))
+    """Every column's clipped z-scores, with zero for missing: any table on the scale of the challenge's."""
+    return z_scored(stocks.values).clip(-_CLIP, _CLIP).astype(np.float32, order="C")
 
 
 def by_month(values: np.ndarray, months: int) -> np.ndarray:
@@ -55,19 +43,19 @@ def by_month(values: np.ndarray, months: int) -> np.ndarray:
     return values.reshape(len(values), -1, months)
 
 
-@remembered_lately
+@shared
 def averages(stocks: Stocks) -> np.ndarray:
     """Each variable's mean over the months in which it is known."""
     if stocks.months == 1:
         return zero_filled(stocks)
     known = by_month(np.isfinite(stocks.values), stocks.months).sum(-1, dtype=np.float32)
-    return by_month(zero_filled(stocks), stocks.months).sum(-1) / np.maximum(known, 1)
+    return by_month(zero_filled(stocks), stocks.months).sum(-1) / known.clip(min=1)
 
 
-@remembered_lately
+@shared
 def percentiles(stocks: Stocks) -> np.ndarray:
-    """The centred rank of each variable's average."""
-    return centred_ranks(averages(stocks)).astype(np.float32)
+    """The rank of each variable's average."""
+    return standard_ranks(averages(stocks)).astype(np.float32)
 
 
 def averages_and_percentiles(stocks: Stocks) -> np.ndarray:
@@ -75,7 +63,7 @@ def averages_and_percentiles(stocks: Stocks) -> np.ndarray:
     return np.hstack([averages(stocks), percentiles(stocks)])
 
 
-@remembered_lately
+@shared
 def months_and_averages(stocks: Stocks) -> np.ndarray:
     """Every column, zero-filled, and then each variable's average."""
     return np.hstack([zero_filled(stocks), averages(stocks)]) if stocks.months > 1 else zero_filled(stocks)
@@ -95,10 +83,11 @@ class Standardised:
     @classmethod
     def like(cls, periods: Sequence[Stocks]) -> Self:
         """With the median of the training `periods`, and half the range that holds their middle 68%."""
-        step = 1 + sum(len(each.values) for each in periods) // _SAMPLE_ROWS
-        sample = pd.DataFrame(np.vstack([each.values[place % step :: step] for place, each in enumerate(periods)]))
-        low, middle, high = sample.astype(float).quantile([0.16, 0.5, 0.84]).fillna(0).to_numpy()
-        spread = np.where(high > low, (high - low) / 2, sample.astype(float).std().fillna(0))  # as for a rare flag
+        step = 1 + sum(len(stocks.values) for stocks in periods) // _SAMPLE_ROWS
+        rows = [stocks.values[position % step :: step] for position, stocks in enumerate(periods)]
+        sample = pd.DataFrame(np.vstack(rows), dtype=float)
+        low, middle, high = sample.quantile([0.16, 0.5, 0.84]).fillna(0).to_numpy()
+        spread = np.where(high > low, (high - low) / 2, sample.std().fillna(0))  # a rare flag has no such range
         return cls(middle.astype(np.float32), np.where(spread > 0, spread, np.inf).astype(np.float32))
 
     def __call__(self, stocks: Stocks) -> np.ndarray:

@@ -1,13 +1,12 @@
-"""From settings to the built-in methods that they name."""
+"""From settings to the methods that they name. The names themselves are in `config/`."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Collection
 from pkgutil import resolve_name
 
 from stiefel_torch.config.model import GOALS, ModelSettings
 from stiefel_torch.config.run import BASELINES, TrainConfig
-from stiefel_torch.data.panel import Panel
-from stiefel_torch.methods.base import Customisation, PanelMethod
+from stiefel_torch.engine.user_parts import UserParts
+from stiefel_torch.methods.panel import PanelMethod
 
 
 def model_class(goal: str, channels: bool) -> type[PanelMethod]:
@@ -15,12 +14,11 @@ def model_class(goal: str, channels: bool) -> type[PanelMethod]:
     return resolve_name(GOALS[goal].home(channels))
 
 
-def model_for(settings: ModelSettings, data: Panel, own: Customisation | None = None) -> PanelMethod:
-    """The unfitted model of the settings' goal on `data`."""
-    return model_class(settings.goal, settings.uses_channels(data.fields))(settings, own)
+def model_for(settings: ModelSettings, fields: Collection[str], parts: UserParts | None = None) -> PanelMethod:
+    """The unfitted model of the settings' goal, for data with these `fields`."""
+    return model_class(settings.goal, settings.uses_channels(fields))(settings, parts)
 
 
-def baselines_for(config: TrainConfig, data: Panel) -> dict[str, Callable[[], PanelMethod]]:
-    """By name, what makes each of the baselines that suit `data`."""
-    classes = dict(BASELINES)
-    return {name: partial(each, config) for name, each in classes.items() if each.suits(data, config)}
+def baselines_for(config: TrainConfig, fields: Collection[str]) -> dict[str, PanelMethod]:
+    """By name, the unfitted baselines that suit data with these `fields`."""
+    return {name: baseline(config, None) for name, baseline in BASELINES.items() if baseline.suits(fields, config)}

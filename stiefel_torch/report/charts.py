@@ -173,7 +173,7 @@ def lag_weights(title: str, weights: np.ndarray, refits: np.ndarray | None = Non
 
     def draw(axes: Axes) -> None:
         if refits is not None:
-            low, high = (np.append(each, each[-1]) for each in (refits.min(0), refits.max(0)))
+            low, high = (np.append(bound, bound[-1]) for bound in (refits.min(0), refits.max(0)))
             axes.fill_between(edges, low, high, step="post", color=PALE_BLUE, lw=0.6, alpha=0.75)
         axes.step(edges, np.append(weights, weights[-1]), where="post", color=BLUE, lw=1.1)
         axes.set_xscale("log")
@@ -199,9 +199,9 @@ def _legend(names: Sequence[str], colours: Sequence[str] = ()) -> dict[str, str]
 
 def _side_by_side(series: Estimates, step: float) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each series' name, its places around those of the groups, and its means, lows and highs."""
-    for position, (name, own) in enumerate(series.items()):
-        places = np.arange(len(own)) + (position - (len(series) - 1) / 2) * step
-        yield name, places, np.array([(each.mean, each.low, each.high) for each in own.values()], float).T
+    for position, (name, by_group) in enumerate(series.items()):
+        places = np.arange(len(by_group)) + (position - (len(series) - 1) / 2) * step
+        yield name, places, np.array([(score.mean, score.low, score.high) for score in by_group.values()], float).T
 
 
 def _value_axis(axes: Axes, which: str, percent: bool = False, most_ticks: int = 6) -> None:

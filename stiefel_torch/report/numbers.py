@@ -25,7 +25,7 @@ def scale_of(values: Iterable[float | None]) -> Scale:
 
 
 def interval_scale(estimates: Iterable[Estimate]) -> Scale:
-    return scale_of(value for each in estimates for value in (each.low, each.mean, each.high))
+    return scale_of(value for score in estimates for value in (score.low, score.mean, score.high))
 
 
 def number(value: float | None, form: str = ".4f") -> str:

@@ -8,14 +8,13 @@ import jinja2
 import tomli_w
 
 from stiefel_torch.config.loading import PATH_KEYS, parse_overrides
-from stiefel_torch.data.summary import Summary
 from stiefel_torch.report import plots
 from stiefel_torch.report.numbers import interval_scale, number, scale_of
 from stiefel_torch.validation.books.result import LIMITS
-from stiefel_torch.validation.result import SCORES, Result
+from stiefel_torch.validation.result import DOUBTFUL, SCORES, Result
 from stiefel_torch.validation.verdict import METRIC_TITLES, QUESTIONS
 from stiefel_torch.validation.views import learnt, profits, scores
-from stiefel_torch.workflows.runs import record, storage
+from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
 
 REPORT = "report.html"
@@ -41,19 +40,21 @@ def page(result: Result, run: SavedRun | None = None) -> str:
     )
     environment.filters.update(number=number, scale=scale_of, interval_scale=interval_scale)
     environment.filters.update(estimate=profits.estimate_in, without_folders=without_folders, toml=tomli_w.dumps)
-    environment.globals.update(plots=plots, scores=scores, learnt=learnt, profits=profits, storage=storage)
-    environment.globals.update(LIMITS=LIMITS, QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES, SCORES=SCORES)
+    environment.globals.update(plots=plots, scores=scores, learnt=learnt, profits=profits)
+    environment.globals.update(
+        LIMITS=LIMITS, QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES, SCORES=SCORES, DOUBTFUL=DOUBTFUL
+    )
     config = without_folders(result.config)
     file_name = config["data"].get("path")
     return environment.get_template("page.html").render(
         result=result,
-        details=result.details,
+        facts=result.facts,
+        standings=result.facts.standings(),
         books=result.books,
         config=config,
         run=run,
         file_name=file_name,
-        summary=_summary(result, file_name),
-        ranking=result.kind == "rank",
+        summary=result.facts.data_lines(file_name),
         held_out=scores.held_out(result),
         metrics=scores.metrics_of(result),
         traded=profits.has_positions(result.books),
@@ -63,16 +64,8 @@ def page(result: Result, run: SavedRun | None = None) -> str:
 def without_folders(value: Any, key: str = "") -> Any:
     """Settings in which each path is only its last name, since the page is made to be sent on."""
     if isinstance(value, Mapping):
-        return {name: without_folders(each, f"{key}.{name}") for name, each in value.items()}
+        return {name: without_folders(item, f"{key}.{name}") for name, item in value.items()}
     if isinstance(value, list):
-        return [without_folders(each, key) for each in value]
+        return [without_folders(item, key) for item in value]
     is_path = isinstance(value, str) and ".".join(key.split(".")[-2:]) in _PATH_SETTINGS  # in a sweep's space too
     return PureWindowsPath(value).name if is_path else value  # which splits at either kind of slash
-
-
-def _summary(result: Result, file_name: str | None) -> list[str]:
-    data = result.details["data"]
-    if result.kind == "rank":
-        source, *rest = data["lines"]
-        return [f"Source: {file_name}" if file_name else source, *rest]
-    return Summary(**data | {"source": file_name or data["source"]}).lines()

@@ -3,10 +3,9 @@
 from stiefel_torch.report import charts
 from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
 from stiefel_torch.validation.books.result import Books
-from stiefel_torch.validation.result import BETAS, LOADINGS, Result
+from stiefel_torch.validation.result import BETAS, LAG_SHAPES, LOADINGS, Result
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
 from stiefel_torch.validation.views import learnt, profits, scores
-from stiefel_torch.workflows.runs import storage
 
 METRIC_NAMES = {"cosine": "cosine", "ic": "IC", "rank_ic": "rank IC", "spearman": "Spearman", "ndcg": "NDCG"}
 _METRIC_COLOURS = (BLUE, PALE_BLUE, GREY)
@@ -14,36 +13,36 @@ _REFITS = {LATER_DATES: ", across walk-forward refits", OTHER_STOCKS: ", across 
 
 
 def mean_scores(result: Result, protocol: str) -> Chart:
-    evidence = result.protocols[protocol]
+    estimates = result.protocols[protocol]
     series = {
-        METRIC_NAMES[metric]: {method: own[metric] for method, own in evidence.scores.items()}
+        METRIC_NAMES[metric]: {method: by_metric[metric] for method, by_metric in estimates.scores.items()}
         for metric in scores.metrics_of(result)
     }
-    return charts.dots(f"Scores, {evidence.title}", series, "Mean, with its 95% interval", _METRIC_COLOURS)
+    return charts.dots(f"Scores, {estimates.title}", series, "Mean, with its 95% interval", _METRIC_COLOURS)
 
 
 def each_period(result: Result, protocol: str, metric: str) -> Chart:
     series = scores.each_period(result, protocol, metric)
     title = f"Each period's {METRIC_NAMES[metric]}, {result.protocols[protocol].title}"
-    return charts.lines(title, series, scores.timeline_of(result, series.index).ticks)
+    return charts.lines(title, series, result.facts.timeline(series.index).ticks)
 
 
 def cumulative(result: Result, protocol: str, metric: str) -> Chart:
     sums = scores.cumulative(result, protocol, metric)
     title = f"Cumulative {METRIC_NAMES[metric]}, {result.protocols[protocol].title}"
-    return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks)
+    return charts.lines(title, sums, result.facts.timeline(sums.index).ticks)
 
 
 def by_year(result: Result, protocol: str) -> Chart:
     unit, means = scores.by_year(result, protocol)
-    series = {METRIC_NAMES[metric]: own for metric, own in means.items()}
+    series = {METRIC_NAMES[metric]: by_unit for metric, by_unit in means.items()}
     return charts.bars(f"By {unit}, {result.protocols[protocol].title}", series, colours=_METRIC_COLOURS)
 
 
 def decay(result: Result) -> Chart | None:
-    if (found := scores.decay_by_horizon(result)) is None:
+    if (by_horizon := scores.decay_by_horizon(result)) is None:
         return None
-    series = dict(zip(("that period alone", "all periods up to it"), found, strict=True))
+    series = dict(zip(("that period alone", "all periods up to it"), by_horizon, strict=True))
     return charts.bars("Decay by horizon", series, "Periods ahead", (BLUE, PALE_BLUE))
 
 
@@ -58,15 +57,15 @@ def lag_factor(number: int, factor: learnt.LagFactor) -> Chart:
 
 def lag_shapes(result: Result) -> list[Chart]:
     """Small charts, since there is one for each channel."""
-    shapes = result.tables.get(storage.LAG_SHAPES, {})
-    return [charts.lag_weights(name, each.to_numpy(), small=True) for name, each in shapes.items()]
+    shapes = result.tables.get(LAG_SHAPES, {})
+    return [charts.lag_weights(name, weights.to_numpy(), small=True) for name, weights in shapes.items()]
 
 
 def channels(result: Result) -> Chart | None:
-    evidence = result.protocols.get(LATER_DATES)
-    if evidence is None or not evidence.by_channel:
+    estimates = result.protocols.get(LATER_DATES)
+    if estimates is None or not estimates.by_channel:
         return None
-    lost = dict(sorted(evidence.by_channel.items(), key=lambda each: -(each[1].mean or 0.0)))
+    lost = dict(sorted(estimates.by_channel.items(), key=lambda pair: -(pair[1].mean or 0.0)))
     return charts.dots("What each channel adds", {"mean cosine lost": lost}, "Mean cosine lost without it, later dates")
 
 
@@ -102,17 +101,17 @@ def quantiles(books: Books) -> Chart:
 def profit(result: Result, books: Books, timing: str) -> Chart:
     sums = profits.curves(books, timing).set_axis([f"after {books.cost_bps:g} bp", "before costs"], axis=1)
     title = f"The model's book, traded {timings(books)[timing]}"
-    return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks, percent=True)
+    return charts.lines(title, sums, result.facts.timeline(sums.index).ticks, percent=True)
 
 
 def every_profit(result: Result, books: Books) -> Chart:
     sums = profits.net_curves(books)
     title = f"Every method's book, traded {timings(books)[books.timing]}, after {books.cost_bps:g} bp"
-    return charts.lines(title, sums, scores.timeline_of(result, sums.index).ticks, percent=True)
+    return charts.lines(title, sums, result.facts.timeline(sums.index).ticks, percent=True)
 
 
 def turnover(result: Result, books: Books) -> Chart:
     traded = profits.series(books, books.model, books.timing)["turnover"]
-    time = scores.timeline_of(result, traded.index)
+    time = result.facts.timeline(traded.index)
     series = {"turnover": time.estimates(traded.to_numpy())}
     return charts.bars(f"Turnover by {time.unit}", series, colours=(PALE_BLUE,), percent=True)

@@ -5,12 +5,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 from stiefel_torch.config.base import flatten
-from stiefel_torch.errors import StiefelError
+from stiefel_torch.errors import StiefelError, writing
 from stiefel_torch.validation.books.result import LIMITS, Books
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import IN_SAMPLE
 from stiefel_torch.validation.views import learnt, profits, scores
-from stiefel_torch.workflows.runs.folder import write_atomically, writing
+from stiefel_torch.workflows.runs.folder import write_atomically
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ResultWithPlots(Result):
-    """A `Result` that can draw itself.
+    """A `Result` that can draw itself. It adds no data.
 
     Each `plot_` method gives a matplotlib Figure, which a notebook shows and `savefig` saves. A `protocol` is
     `later_dates`, `other_stocks` or `in_sample`, and by default the leading one that held something out. A plot whose
@@ -79,7 +79,7 @@ class ResultWithPlots(Result):
             draw, factors = plots.lag_factor, learnt.lag_factors(self, next(iter(scores.held_out(self)), None))
         else:
             draw, factors = plots.table_beta, plots.table_factors(self)
-        drawn = [draw(number, each) for number, each in enumerate(factors, start=1)]
+        drawn = [draw(number, factor) for number, factor in enumerate(factors, start=1)]
         return _figure(*drawn or _lacking("factors of several horizons or of a table; plot_filter draws its lags"))
 
     def plot_channels(self) -> "Figure":

@@ -58,7 +58,8 @@ def estimate(scores: ArrayLike, horizon: int = 1, by_stock: np.ndarray | None = 
         return Estimate(mean, positive=positive, periods=count)
     # Centring on the sample mean biases the variance down, and a wide window leaves few degrees of freedom.
     share = (lags + 1) / count
-    variance, freedom = newey_west_variance(series, lags) / (1 - share + share**2 / 3), 1.5 / share
+    variance = newey_west_variance(series, lags) / (1 - share + share**2 / 3)
+    freedom = 1.5 / share
     if by_stock is not None and len(by_stock) > 1:
         across_stocks = len(by_stock) * float(by_stock.var(ddof=1))
         if across_stocks > variance:
@@ -69,14 +70,12 @@ def estimate(scores: ArrayLike, horizon: int = 1, by_stock: np.ndarray | None = 
     skew = float(((series - mean) ** 3).mean()) / spread**3 if spread > 1e-12 else 0.0
     skew = min(0.0, skew * np.sign(mean)) / count**0.5
     margin = _with_skew(float(stdtrit(freedom, 1 - LEVEL / 2)), skew) * error
-    # Two filters that agree up to rounding differ by a tiny but steady amount, which is no evidence.
-    p = (
-        1.0
-        if abs(mean) < 1e-9
-        else float(2 * stdtr(freedom, -max(0.0, _without_skew(abs(mean) / error, skew))))
-        if error
-        else 0.0
-    )
+    if abs(mean) < 1e-9:  # two filters that agree up to rounding differ by a tiny but steady amount
+        p = 1.0
+    elif error:
+        p = float(2 * stdtr(freedom, -max(0.0, _without_skew(abs(mean) / error, skew))))
+    else:
+        p = 0.0
     ratio = mean / spread if spread > 1e-12 else None
     return Estimate(mean, error, mean - margin, mean + margin, p, ratio, positive, count)
 

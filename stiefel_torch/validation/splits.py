@@ -1,7 +1,7 @@
 """Which stocks and periods each refit sees, and which it is scored on. Panels and feature tables share these."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -22,30 +22,32 @@ class Split:
 
 @dataclass(frozen=True)
 class Protocol:
-    """A way to hold data out. With no splits, `meaning` says why it could not be run."""
+    """A way to hold data out.
+
+    Attributes:
+        meaning: What is held out or, if there are no splits, why it cannot be run.
+        required: Whether an error in one of its splits ends the run. Otherwise the protocol is reported as not run.
+    """
 
     name: str
     meaning: str
     splits: list[Split] = field(default_factory=list)
+    required: bool = False
 
     @property
     def periods(self) -> range:
-        return scored_periods(self.splits)
+        """From the first period that is scored to the last."""
+        return range(self.splits[0].score_periods.start, self.splits[-1].score_periods.stop)
 
     @property
     def fingerprint(self) -> str:
         """Equal for equal splits. Saved runs hold it, so the text that is hashed must stay as it is."""
         splits = ", ".join(
-            f"Split(fit_days={each.fit_periods}, score_days={each.score_periods}, "
-            f"fit_stocks={each.fit_stocks}, score_stocks={each.score_stocks})"
-            for each in self.splits
+            f"Split(fit_days={split.fit_periods}, score_days={split.score_periods}, "
+            f"fit_stocks={split.fit_stocks}, score_stocks={split.score_stocks})"
+            for split in self.splits
         )
         return hashlib.sha256(f"[{splits}]".encode()).hexdigest()[:16]
-
-
-def scored_periods(splits: Sequence[Split]) -> range:
-    """From the first period that is scored to the last."""
-    return range(splits[0].score_periods.start, splits[-1].score_periods.stop)
 
 
 def forward_splits(edges: Iterable[int], gap: int = 0, length: int | None = None, begin: int = 0) -> list[Split]:
@@ -53,11 +55,12 @@ def forward_splits(edges: Iterable[int], gap: int = 0, length: int | None = None
 
     A fit starts at `begin`, or takes only its last `length` periods.
     """
-    return [
-        Split(range(begin if length is None else max(begin, end - length), end), range(start, stop))
-        for start, stop in pairwise(edges)
-        for end in [start - gap]
-    ]
+    splits = []
+    for start, stop in pairwise(edges):
+        fit_stop = start - gap
+        fit_start = begin if length is None else max(begin, fit_stop - length)
+        splits.append(Split(range(fit_start, fit_stop), range(start, stop)))
+    return splits
 
 
 def hold_out_stocks(held_out: np.ndarray, stocks: int, periods: range) -> Split:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from stiefel_torch.validation.result import NO, NOT_SHOWN, NOT_TESTED, YES, Evidence
+from stiefel_torch.validation.estimates import ProtocolScores
+from stiefel_torch.validation.result import NO, NOT_SHOWN, NOT_TESTED, YES
 from stiefel_torch.validation.significance import LEVEL, Estimate
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
 
@@ -21,12 +22,29 @@ _WHY_IT_MATTERS = {
 }
 
 
+def answers(
+    protocols: Mapping[str, ProtocolScores], model: str, metrics: Sequence[str], pays: str, picked_from: int = 1
+) -> dict[str, str]:
+    """`forecasts`, `transfers` and `pays`. The model was picked by these scores from `picked_from` methods."""
+    by_question = {
+        question: answer(protocols[name], model, metrics, picked_from) if name in protocols else NOT_TESTED
+        for question, name in QUESTIONS.items()
+    }
+    return by_question | {"pays": pays}
+
+
+def answer(protocol: ProtocolScores, model: str, metrics: Sequence[str], picked_from: int = 1) -> str:
+    """The answer of the first of `metrics`, under every treatment. A `yes` must hold for the others too."""
+    first, *others = (sign_answer(protocol.each_way(model, metric).values(), picked_from) for metric in metrics)
+    return NOT_SHOWN if first == YES and any(other != YES for other in others) else first
+
+
 def sign_answer(estimates: Iterable[Estimate], picked_from: int = 1) -> str:
     """`yes` if all the estimates lie above zero, and `no` if all lie below.
 
     For the best of several methods, a `yes` needs a p-value that many times smaller (Bonferroni's correction).
     """
-    known = [(each.mean, 1.0 if each.p is None else each.p) for each in estimates if each.mean is not None]
+    known = [(score.mean, 1.0 if score.p is None else score.p) for score in estimates if score.mean is not None]
     if not known:
         return NOT_TESTED
     if all(mean > 0 and p < LEVEL / picked_from for mean, p in known):
@@ -34,56 +52,53 @@ def sign_answer(estimates: Iterable[Estimate], picked_from: int = 1) -> str:
     return NO if all(mean < 0 and p < LEVEL for mean, p in known) else NOT_SHOWN
 
 
-def answer(evidence: Evidence | None, model: str, metrics: Sequence[str], picked_from: int = 1) -> str:
-    """The answer of the first of `metrics`, under every treatment. A `yes` must hold for the others too."""
-    if evidence is None:
-        return NOT_TESTED
-    first, *others = (sign_answer(evidence.each_way(model, metric).values(), picked_from) for metric in metrics)
-    return NOT_SHOWN if first == YES and any(other != YES for other in others) else first
-
-
-def answers(
-    protocols: Mapping[str, Evidence], model: str, metrics: Sequence[str], pays: str, picked_from: int = 1
-) -> dict[str, str]:
-    """`forecasts`, `transfers` and `pays`."""
-    found = {key: answer(protocols.get(name), model, metrics, picked_from) for key, name in QUESTIONS.items()}
-    return found | {"pays": pays}
-
-
-def rivals(evidence: Evidence, model: str, metric: str) -> dict[str, str]:
+def rivals(protocol: ProtocolScores, model: str, metric: str) -> dict[str, str]:
     """For each other method, whether `model` beats it: `yes`, `no` or `not shown`."""
-    others = [method for method in evidence.scores if method != model]
-    return {method: sign_answer(evidence.each_way(method, f"{metric}_edge").values()) for method in others}
+    others = [method for method in protocol.scores if method != model]
+    return {method: sign_answer(protocol.each_way(method, f"{metric}_edge").values()) for method in others}
 
 
-def verdict(evidence: Evidence, model: str, metrics: Sequence[str], picked_from: int = 1) -> str:
+def verdict(protocol: ProtocolScores, model: str, metrics: Sequence[str], picked_from: int = 1) -> str:
     """In words: whether the model's first metric differs from zero, and from each of the other methods'."""
     metric = metrics[0]
-    treatment, score = evidence.leading(model, metric)
+    treatment, score = protocol.leading(model, metric)
     if score.mean is None:
-        return f"On {evidence.title}, no period could be scored."
-    signs = {each: sign_answer(evidence.each_way(model, each).values(), picked_from) for each in metrics}
-    standing = {YES: "above zero", NO: "below zero"}.get(signs[metric], "not distinguishable from zero")
-    if signs[metric] == NOT_SHOWN and score.distinguishable and picked_from == 1:
-        standing = "not on one side of zero both with and without the doubtful values"
-    if picked_from > 1 and signs[metric] == NOT_SHOWN:
-        standing += f", allowing for its being the best of {picked_from}"
-    if signs[metric] == YES and (failed := [each for each in metrics if signs[each] != YES]):
-        standing += f", but {_WHY_IT_MATTERS.get(failed[0], f'its {METRIC_TITLES[failed[0]]} is not')}"
+        return f"On {protocol.title}, no period could be scored."
     subject = model if picked_from > 1 else "the model"
-    sentences = [f"On {evidence.title}, {subject}'s {METRIC_TITLES[metric]} of {score.mean:.4f} is {standing}."]
+    standing = _against_zero(protocol, model, metrics, picked_from)
+    sentences = [
+        f"On {protocol.title}, {subject}'s {METRIC_TITLES[metric]} of {score.mean:.4f} is {standing}.",
+        _other_treatments(protocol.each_way(model, metric), treatment),
+        _against_rivals(rivals(protocol, model, metric), is_positive=score.mean > 0),
+    ]
+    return " ".join(filter(None, sentences))
 
-    ways = {
-        name: f"{each.mean:.4f}" for name, each in evidence.each_way(model, metric).items() if each.mean is not None
-    }
-    names = {value: name for name, value in ways.items()}  # of two that agree, the later says more
-    if others := [f"{value} {name}" for value, name in names.items() if value != ways[treatment]]:
-        sentences.append(f"That is {treatment}; it is {' and '.join(others)}.")
 
-    beaten = rivals(evidence, model, metric)
-    ahead = "better than" if score.mean > 0 else "less far below zero than"
-    sides = {YES: ahead, NOT_SHOWN: "not distinguishable from", NO: "worse than"}
-    groups = {words: [method for method in beaten if beaten[method] == side] for side, words in sides.items()}
-    if comparisons := "; ".join(f"{words} {', '.join(methods)}" for words, methods in groups.items() if methods):
-        sentences.append(f"It is {comparisons}.")
-    return " ".join(sentences)
+def _against_zero(protocol: ProtocolScores, model: str, metrics: Sequence[str], picked_from: int) -> str:
+    signs = {metric: sign_answer(protocol.each_way(model, metric).values(), picked_from) for metric in metrics}
+    if signs[metrics[0]] == NO:
+        return "below zero"
+    if signs[metrics[0]] == YES:
+        failed = [metric for metric in metrics if signs[metric] != YES]
+        return f"above zero, but {_WHY_IT_MATTERS[failed[0]]}" if failed else "above zero"
+    if picked_from > 1:
+        return f"not distinguishable from zero, allowing for its being the best of {picked_from}"
+    if protocol.leading(model, metrics[0])[1].distinguishable:
+        return "not on one side of zero both with and without the doubtful values"
+    return "not distinguishable from zero"
+
+
+def _other_treatments(ways: Mapping[str, Estimate], leading: str) -> str:
+    shown = {treatment: f"{score.mean:.4f}" for treatment, score in ways.items() if score.mean is not None}
+    names = {value: treatment for treatment, value in shown.items()}  # of two that agree, the later says more
+    others = [f"{value} {treatment}" for value, treatment in names.items() if value != shown[leading]]
+    return f"That is {leading}; it is {' and '.join(others)}." if others else ""
+
+
+def _against_rivals(beaten: Mapping[str, str], is_positive: bool) -> str:
+    ahead = "better than" if is_positive else "less far below zero than"
+    comparisons = []
+    for side, words in {YES: ahead, NOT_SHOWN: "not distinguishable from", NO: "worse than"}.items():
+        if methods := [method for method in beaten if beaten[method] == side]:
+            comparisons.append(f"{words} {', '.join(methods)}")
+    return f"It is {'; '.join(comparisons)}." if comparisons else ""

@@ -11,26 +11,26 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.submission import DEPTH, TOLERANCE, orthonormality_error, read_submission, restacked
-from stiefel_torch.engine.banded import apply_filter
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.returns import returns_tensor
-from stiefel_torch.validation.scoring import Scorer
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.maths.lags import apply_filter
+from stiefel_torch.validation.panels.scoring import Scorer
 
 
 def score_submission(path: Path, data: Path, settings: DataSettings) -> tuple[float, list[str]]:
     """The official score, and the reasons for it."""
     a, beta = read_submission(path)
     panel = read_panel(data, settings, ["returns"])
-    returns = returns_tensor(panel).nan_to_num()
-    stocks, days = returns.shape
+    returns = PanelInputs(panel).returns.nan_to_num()
+    days, stocks = returns.shape
     if days <= DEPTH:
         raise StiefelError(f"too few days: {data} has {days}, and the first {DEPTH} are only lags")
     scorer = Scorer(panel, range(DEPTH, days), ModelSettings(goal="in_sample", depth=DEPTH), treatments=[AS_READ])
 
     def cosine(a: np.ndarray) -> float:
         weights = a @ (beta / np.abs(beta).max()) if beta.any() else np.zeros(DEPTH)
-        predicted = apply_filter(returns, torch.from_numpy(weights))[:, :-1]
-        if math.isnan(score := scorer.mean_cosine(predicted.numpy().T)):
+        predicted = apply_filter(returns, torch.from_numpy(weights))[:-1]
+        if math.isnan(score := scorer.mean_cosine(predicted.numpy())):
             raise StiefelError(f"nothing to score: no day of {data} has two stocks with enough history and a return")
         return score
 

@@ -16,7 +16,7 @@ from stiefel_torch.data.files.numbers import parse_numbers
 from stiefel_torch.data.frames import to_pandas
 from stiefel_torch.data.tables.columns import check_columns, feature_columns, gather_months
 from stiefel_torch.data.tables.periods import as_text, name_periods, period_order
-from stiefel_torch.data.tables.table import Period, RankingTable, Stocks
+from stiefel_torch.data.tables.table import Period, RankingTable, Stocks, new_cache
 from stiefel_torch.errors import StiefelError
 
 
@@ -44,9 +44,11 @@ def read_ranking_table(source: Any, settings: TableSettings, data: DataSettings,
     pa.default_memory_pool().release_unused()
 
     ids, periods = keys["id"].to_numpy(object), []
-    for number, (name, own) in enumerate(keys.groupby("period", sort=False).indices.items(), 1):
-        span = slice(own[0], own[-1] + 1)
-        periods.append(Period(Stocks(name, values[:, span].T, months, number), ids[span], returns[span], test[span]))
+    rows_by_period = keys.groupby("period", sort=False).indices
+    for number, (name, positions) in enumerate(rows_by_period.items(), 1):
+        span = slice(positions[0], positions[-1] + 1)
+        stocks = Stocks(name, values[:, span].T, months, number, new_cache(len(rows_by_period)))
+        periods.append(Period(stocks, ids[span], returns[span], test[span]))
     if empty := [name for name, column in zip(features, values, strict=True) if np.isnan(column).all()]:
         notes.append(f"Features with no value at all: {listing(empty)}.")
     return RankingTable(tuple(periods), tuple(features), has_split, tuple(notes))
@@ -83,7 +85,7 @@ def _keys(frame: pd.DataFrame, settings: TableSettings, data: DataSettings) -> t
     counts = {"with no period or id": (~named).sum(), "with a later row of their stock in the period": repeated.sum()}
     notes = [f"Set aside {count:,} rows {reason}." for reason, count in counts.items() if count]
     places = {name: place for place, name in enumerate(sorted(keys["period"].unique(), key=period_order))}
-    return keys[~repeated].sort_values("period", key=lambda each: each.map(places), kind="stable"), notes
+    return keys[~repeated].sort_values("period", key=lambda names: names.map(places), kind="stable"), notes
 
 
 def _numbers(columns: pd.DataFrame, data: DataSettings) -> pd.DataFrame:

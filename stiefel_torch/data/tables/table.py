@@ -4,13 +4,26 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.ranking import TableSettings
+from stiefel_torch.maths.cross_section import percentile
 
 RANK = "Rank_F6M"  # the challenge's column of ranks
+MOST_PERIODS = 256  # twenty years of months; a table with more is a long one
+
+
+def standard_ranks(values: np.ndarray) -> np.ndarray:
+    """The ranks down `values` (stocks, ...), with a mean of zero and a variance of about one. Missing is zero."""
+    return percentile(values.T).T * np.sqrt(12)
+
+
+def new_cache(periods: int) -> dict[Any, Any] | None:
+    """A cache for one period of a table. A long table keeps nothing, so its memory does not grow with each method."""
+    return {} if periods <= MOST_PERIODS else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +35,19 @@ class Stocks:
         values: (stocks, variables · months), NaN for missing. A variable's months are adjacent, oldest first.
         months: 1 for a table with no monthly columns.
         number: The period's place in its table, from 1.
+        cache: For features that are `shared`; see `new_cache`.
     """
 
     period: str
     values: np.ndarray
     months: int = 1
     number: int = 1
+    cache: dict[Any, Any] | None = None
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Every column's `standard_ranks`, in float32. Most methods read them, so even a long table keeps them."""
+        return standard_ranks(self.values).astype(np.float32, order="C")
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.data.panel import Panel
-from stiefel_torch.inputs.channels.market import LARGEST_MOVE, MarketSeries, ranks_of, tensor_of
-from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing, finite
-from stiefel_torch.inputs.returns import as_slice
+from stiefel_torch.inputs.channels.market import LARGEST_MOVE, QUARTER, YEAR, MarketSeries, finite, tensor_of
+from stiefel_torch.inputs.panel import as_slice
+from stiefel_torch.maths.time_series import Trailing
 
 _LARGEST_VOLUME_MOVE = 3.0  # in logs: twenty times the usual
 
@@ -21,26 +20,27 @@ class History:
     Series are shared between channels, so nothing may write to them. A day without trade has zero in all but `field`.
     """
 
-    def __init__(self, data: Panel, market: MarketSeries, fields: Collection[str], stocks: np.ndarray) -> None:
-        self._data, self._fields, self._stocks, self.market = data, fields, as_slice(stocks), market
+    def __init__(self, market: MarketSeries, fields: Collection[str], stocks: np.ndarray) -> None:
+        self.market, self._fields, self._stocks = market, fields, as_slice(stocks)
         self._columns = torch.from_numpy(stocks).to(market.returns.device, non_blocking=True)
         self._trailing: dict[int, tuple[Tensor, Trailing]] = {}
-        self.returns, self.traded = self.own(market.returns), self.own(market.traded)
+        self.returns, self.traded = self.columns_of(market.returns), self.columns_of(market.traded)
 
-    def own(self, values: Tensor) -> Tensor:
+    def columns_of(self, values: Tensor) -> Tensor:
         """These stocks' columns of one of the market's series."""
         return values.index_select(1, self._columns)
 
     def field(self, name: str) -> Tensor:
         """A field as it was read, with NaN for missing."""
-        return tensor_of(self._data.fields[name].to_numpy()[:, self._stocks], self.returns.device)
+        return tensor_of(self.market.panel.fields[name].to_numpy()[:, self._stocks], self.returns.device)
 
     def ranks(self, name: str) -> Tensor:
         """A field's rank among all stocks, between -1/2 and 1/2."""
-        return tensor_of(ranks_of(self._data, name).to_numpy()[:, self._stocks], self.returns.device)
+        return tensor_of(self.market.percentiles(name)[:, self._stocks], self.returns.device)
 
     def sum(self, series: Tensor, window: int) -> Tensor:
         """The sum of `series` over the last `window` rows, or `depth` if that is less."""
+        # The series is kept beside its sums, so that its id cannot pass to another tensor.
         _, trailing = self._trailing.setdefault(id(series), (series, Trailing(series)))
         return trailing.over(min(window, self.market.depth))
 
@@ -87,18 +87,17 @@ class History:
         return Trailing(self.price - self.below, torch.minimum)
 
     @cached_property
-    def size(self) -> Tensor:
-        """The absolute return."""
+    def absolute_return(self) -> Tensor:
         return self.returns.abs()
 
     @cached_property
     def volatility(self) -> Tensor:
-        """Its mean over the last quarter."""
-        return self.mean(self.size, QUARTER)
+        """The mean absolute return over the last quarter."""
+        return self.mean(self.absolute_return, QUARTER)
 
     @cached_property
     def scaled(self) -> Tensor:
-        """The return over that."""
+        """The return over its volatility."""
         return finite(self.returns / self.volatility).clamp_(-4, 4)
 
     @cached_property
@@ -129,11 +128,12 @@ class History:
 
     @cached_property
     def _known_volume(self) -> tuple[Tensor, Tensor]:
+        """Log volume with zero for missing, and one where it is known."""
         return self._log_volume.nan_to_num(), self._log_volume.isnan().logical_not_().float()
 
     def unusual_volume(self, window: int = YEAR) -> Tensor:
         """Log volume less its mean over `window` rows."""
-        total, count = (self.sum(each, window) for each in self._known_volume)
+        total, count = (self.sum(series, window) for series in self._known_volume)
         return finite(self._log_volume - total / count).clamp_(-_LARGEST_VOLUME_MOVE, _LARGEST_VOLUME_MOVE)
 
     @cached_property
@@ -141,7 +141,7 @@ class History:
         return self.unusual_volume(QUARTER)
 
     @cached_property
-    def turnover(self) -> tuple[Tensor, Tensor]:
+    def value_and_volume(self) -> tuple[Tensor, Tensor]:
         """The day's typical price times its volume, and that volume, in units of the recent one."""
         weight = self.recent_volume.exp()
         return (self.above - self.below).div_(3).add_(self.price).mul_(weight), weight

@@ -12,18 +12,25 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.inputs.channels.history import History
-from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, finite
+from stiefel_torch.inputs.channels.market import QUARTER, YEAR
 
 _TICK = 1e-3  # in logs: about the least change of a price, below which differences are rounding
 
 
 class Channel(NamedTuple):
-    """One input for each window: the sum of `make(history)` over it if `is_summed`, or else `make(history, window)`."""
+    """One input of the model for each of `windows`.
+
+    Attributes:
+        make: From a `History` to a daily series (dates, stocks), whose row t uses no later row.
+        windows: In rows.
+        needs: The fields that `make` reads, beside the returns.
+        is_summed: If true, an input is the series' sum over its window. If false, `make` also gets the window.
+    """
 
     make: Callable[..., Tensor]
     windows: tuple[int, ...]
-    needs: tuple[str, ...]
-    is_summed: bool
+    needs: tuple[str, ...] = ()
+    is_summed: bool = True
 
 
 CHANNELS: dict[str, Channel] = {}
@@ -51,7 +58,7 @@ def plain_return(history: History) -> Tensor:
 
 @summed("large moves", 1, 4)
 def signed_square(history: History) -> Tensor:
-    return 10 * history.returns * history.size  # ten keeps a usual value clear of half precision's smallest
+    return 10 * history.returns * history.absolute_return  # ten keeps a usual value clear of half precision's smallest
 
 
 @summed("return in volatilities", 1, 4, QUARTER)
@@ -79,7 +86,7 @@ def with_the_market(history: History) -> Tensor:
 @summed("peers' return", 1, 4, 16)
 def peers(history: History) -> Tensor:
     """The move of the stocks that this one has lately moved with."""
-    return history.own(history.market.peers)
+    return history.columns_of(history.market.peers)
 
 
 @measured("market's return", 1, 4, 16)
@@ -101,7 +108,7 @@ def beta(history: History, window: int) -> Tensor:
 
 @measured("volatility", 1, 4, 16, QUARTER, YEAR)
 def volatility(history: History, window: int) -> Tensor:
-    return history.mean(history.size, window).sqrt_()
+    return history.mean(history.absolute_return, window).sqrt_()
 
 
 @measured("own volatility", 1, 4, 16, QUARTER)
@@ -173,7 +180,7 @@ def day_place(history: History) -> Tensor:
 @summed("close at the high or low", 1, 4, needs=("high", "low", "close"))
 def at_extreme(history: History) -> Tensor:
     """A move that was still going on at the close, or that an exchange's limit cut short."""
-    return (history.below.sign() - history.above.sign()).mul_(history.size)
+    return (history.below.sign() - history.above.sign()).mul_(history.absolute_return)
 
 
 @summed("range in volatilities", 1, 4, needs=("high", "low", "close"))
@@ -201,7 +208,7 @@ def return_with_volume(history: History) -> Tensor:
 @measured("price over its traded average", 4, 16, QUARTER, needs=("volume",))
 def over_traded_average(history: History, window: int) -> Tensor:
     """The close over the mean price that recent buyers paid (Grinblatt and Han, 2005)."""
-    paid, weight = history.turnover
+    paid, weight = history.value_and_volume
     return (history.price - history.sum(paid, window) / history.sum(weight, window)).clamp_(-0.3, 0.3)
 
 
@@ -217,4 +224,4 @@ def volume_jumps(history: History) -> Tensor:
 
 def column_channel(name: str) -> Channel:
     """A further column, by its rank on each date. The longer windows carry a value that is given only now and then."""
-    return Channel(lambda history: finite(history.ranks(name)), (1, 4, 16, QUARTER), (name,), is_summed=True)
+    return Channel(lambda history: history.ranks(name), (1, 4, 16, QUARTER), (name,), is_summed=True)

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stiefel_torch.data.panel import Panel
+from stiefel_torch.config.model import USER_CHANNELS
 from stiefel_torch.engine.device import working_set
-from stiefel_torch.engine.targets import least_days
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.history import History
 from stiefel_torch.inputs.channels.library import CHANNELS, Channel, column_channel
-from stiefel_torch.inputs.channels.market import MarketSeries, market_of
-from stiefel_torch.inputs.channels.windows import QUARTER, YEAR, Trailing
+from stiefel_torch.inputs.channels.market import QUARTER, YEAR, MarketSeries
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.inputs.shared import shared
+from stiefel_torch.maths.time_series import Trailing, least_days
 
 BARS = ("open", "high", "low", "close", "volume")
 _PRICES = {"open", "high", "low"}  # each is read against the close
@@ -39,21 +40,29 @@ class Selection:
     @classmethod
     def of(cls, present: Collection[str], inputs: Sequence[str] | None, depth: int) -> Self:
         """All that the setting `inputs` allows on data with the `present` fields. `bars` is as many as there are."""
-        named = set(inputs or ["bars"])
-        if "bars" in named:
-            named |= set(BARS) & set(present)
-        named -= {"bars", "returns", "close"}  # the returns stand for the close
-        fields, depth = sorted(named | {"close"} if named & _PRICES else named), min(depth, YEAR)
-        windows = {name: sorted({min(own, depth) for own in each.windows}) for name, each in _possible(fields).items()}
-        return cls(fields, depth, windows)
+        inputs = inputs or ["bars"]
+        fields = set(fields_behind(inputs))
+        if "bars" in fields:
+            fields |= set(BARS) & set(present)
+        fields -= {"bars", "returns", "close"}  # the returns stand for the close
+        registered = _registered(inputs)
+        if fields & _PRICES or any("close" in channel.needs for channel in registered.values()):
+            fields.add("close")
+        depth = min(depth, YEAR)
+        windows = {
+            name: sorted({min(window, depth) for window in channel.windows})
+            for name, channel in (_built_in(sorted(fields)) | registered).items()
+        }
+        return cls(sorted(fields), depth, windows)
 
     @cached_property
     def channels(self) -> dict[str, Channel]:
         """Each channel by name."""
-        possible = _possible(self.fields)
-        if gone := [name for name in self.windows if name not in possible]:
+        known = _built_in(self.fields)
+        known |= _registered([name for name in self.windows if name not in known])
+        if gone := [name for name in self.windows if name not in known]:
             raise StiefelError(f"the model reads the channel {gone[0]!r}, which this installation lacks")
-        return {name: possible[name]._replace(windows=tuple(own)) for name, own in self.windows.items()}
+        return {name: known[name]._replace(windows=tuple(windows)) for name, windows in self.windows.items()}
 
     @property
     def size(self) -> int:
@@ -63,53 +72,77 @@ class Selection:
     @cached_property
     def positions(self) -> dict[str, slice]:
         """Where each channel's inputs are."""
-        ends = np.cumsum([len(each.windows) for each in self.channels.values()]).tolist()
-        return dict(zip(self.channels, map(slice, [0, *ends], ends), strict=False))
+        positions, start = {}, 0
+        for name, windows in self.windows.items():
+            positions[name] = slice(start, start + len(windows))
+            start += len(windows)
+        return positions
 
-    @property
-    def lookback(self) -> int:
-        """How many rows an input may depend on; see the library's rule."""
-        return self.depth + 2 * min(QUARTER, self.depth) + 1
+    def market(self, data: PanelInputs, device: torch.device = CPU) -> MarketSeries:
+        return _market_series(data, self.depth, device)
 
-    def market(self, data: Panel, device: torch.device = CPU) -> MarketSeries:
-        return market_of(data, self.depth, device)
-
-    def ready(self, data: Panel, min_history: float, device: torch.device = CPU) -> Tensor:
+    def ready(self, data: PanelInputs, min_history: float, device: torch.device = CPU) -> Tensor:
         """(dates, stocks): who has traded on the share `min_history` of the last `depth` dates."""
-        return Trailing(self.market(data, device).traded).over(self.depth) >= least_days(min_history, self.depth)
+        days_traded = Trailing(self.market(data, device).traded).over(self.depth)
+        return days_traded >= least_days(min_history, self.depth)
 
     def blocks(
-        self, data: Panel, stocks: np.ndarray | None = None, device: torch.device = CPU
+        self, data: PanelInputs, stocks: np.ndarray | None = None, device: torch.device = CPU
     ) -> Iterator[tuple[slice, Tensor]]:
         """A few of `stocks` at a time, and their inputs (inputs, dates, those stocks), which the next block overwrites.
 
         Row t is made from rows up to and including t. All values are finite.
         """
-        if missing := [name for name in self.fields if name not in data.fields]:
+        if missing := [name for name in self.fields if name not in data.panel.fields]:
             raise StiefelError(
                 f"the model reads {', '.join(map(repr, missing))}, which the data lack: "
                 "read them with read_bars and the same `inputs`, or train with `inputs` that leave them out"
             )
-        stocks = np.arange(data.returns.shape[1]) if stocks is None else stocks
-        dates, count = len(data.returns), self.size
+        dates, all_stocks = data.panel.returns.shape
+        stocks = np.arange(all_stocks) if stocks is None else stocks
         width = min(len(stocks), max(32, working_set(device) // (8 * max(1, dates))))
-        memory = torch.empty(count * dates * width, dtype=torch.float32, device=device)
+        memory = torch.empty(self.size * dates * width, dtype=torch.float32, device=device)
         for first in range(0, len(stocks), max(1, width)):
-            own = stocks[first : first + width]
-            history = History(data, self.market(data, device), self.fields, own)
-            inputs = memory[: count * dates * len(own)].view(count, dates, len(own))
+            block = stocks[first : first + width]
+            history = History(self.market(data, device), self.fields, block)
+            inputs = memory[: self.size * dates * len(block)].view(self.size, dates, len(block))
             for slot, values in zip(inputs, self._values(history), strict=True):
                 torch.nan_to_num(values, 0.0, 0.0, 0.0, out=slot)
-            yield slice(first, first + len(own)), inputs
+            yield slice(first, first + len(block)), inputs
 
     def _values(self, history: History) -> Iterator[Tensor]:
         for channel in self.channels.values():
             if channel.is_summed:
-                yield from map(Trailing(channel.make(history).nan_to_num(0.0, 0.0, 0.0)).over, channel.windows)
+                sums = Trailing(channel.make(history).nan_to_num(0.0, 0.0, 0.0))
+                yield from (sums.over(window) for window in channel.windows)
             else:
                 yield from (channel.make(history, window) for window in channel.windows)
 
 
-def _possible(fields: Collection[str]) -> dict[str, Channel]:
-    built_in = {name: each for name, each in CHANNELS.items() if set(each.needs) <= set(fields)}
-    return built_in | {f"column {name}": column_channel(name) for name in fields if name not in BARS}
+def lookback(depth: int) -> int:
+    """How many rows an input may depend on. By the library's rule, that is one window on top of two quarters."""
+    return min(depth, YEAR) + 2 * min(depth, QUARTER) + 1
+
+
+def fields_behind(inputs: Sequence[str]) -> list[str]:
+    """The setting `inputs`, with each registered channel replaced by the fields that it needs."""
+    registered = _registered(inputs)
+    needs = (registered[name].needs or ("returns",) if name in registered else (name,) for name in inputs)
+    return [field for fields in needs for field in fields]
+
+
+@shared
+def _market_series(data: PanelInputs, depth: int, device: torch.device) -> MarketSeries:
+    return MarketSeries(data.panel, depth, device)
+
+
+def _built_in(fields: Collection[str]) -> dict[str, Channel]:
+    """The library's channels that these fields allow, and one for each further column."""
+    allowed = {name: channel for name, channel in CHANNELS.items() if set(channel.needs) <= set(fields)}
+    return allowed | {f"column {name}": column_channel(name) for name in fields if name not in BARS}
+
+
+def _registered(names: Sequence[str]) -> dict[str, Channel]:
+    """Those of `names` that are channels of an installed package."""
+    others = [name for name in names if name not in (*BARS, "bars", "returns")]
+    return {name: USER_CHANNELS[name] for name in others if name in USER_CHANNELS}

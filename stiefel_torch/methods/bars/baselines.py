@@ -1,6 +1,7 @@
 """Baselines that read the same channels and targets as the model on bars."""
 
 import importlib.util
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
@@ -8,15 +9,12 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.data.panel import Panel
+from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.scoring import ChannelMethod
-from stiefel_torch.methods.base import Watcher
-from stiefel_torch.methods.network_ridge import fit_ridge
+from stiefel_torch.methods.ensemble.start import block_ridge
 
-# After qlib's benchmark on Alpha158, with its L2 penalty and half its L1. Small trees and few bins make it fast.
-_TREES = {"learning_rate": 0.12, "num_leaves": 31, "max_bin": 31, "lambda_l1": 100, "lambda_l2": 580}
-_ROUNDS, _COLUMN_SHARE = 60, 0.4
+_ROUNDS = 60
 _MOST_ROWS = 300_000  # LightGBM is refitted in each split, and this keeps it to about the model's time
 
 
@@ -24,13 +22,14 @@ class ChannelRidge(ChannelMethod):
     """A ridge regression on the channels, with the shrinkage that is best on held-out blocks of the training dates."""
 
     @classmethod
-    def suits(cls, data: Panel, settings: ModelSettings) -> bool:
-        return settings.uses_channels(data.fields)
+    def suits(cls, fields: Collection[str], settings: ModelSettings) -> bool:
+        return settings.uses_channels(fields)
 
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
+    def fit(self, data: PanelInputs) -> Self:
         source = examples_of(data, self.settings)
-        ridge = fit_ridge(source.examples)
-        self.selection, self._weights = source.selection, (ridge.weights * ridge.scale).float()
+        ridge = block_ridge(source.examples)
+        self.selection = source.selection
+        self._weights = (ridge.weights * ridge.scale).float()
         self._offset = -self._weights @ ridge.centre.float()[:, None]
         return self
 
@@ -42,10 +41,10 @@ class ChannelLightGBM(ChannelMethod):
     """Boosted trees (Ke et al., 2017) on the channels, from a random sample of the rows if there are very many."""
 
     @classmethod
-    def suits(cls, data: Panel, settings: ModelSettings) -> bool:
-        return settings.uses_channels(data.fields) and importlib.util.find_spec("lightgbm") is not None
+    def suits(cls, fields: Collection[str], settings: ModelSettings) -> bool:
+        return settings.uses_channels(fields) and importlib.util.find_spec("lightgbm") is not None
 
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
+    def fit(self, data: PanelInputs) -> Self:
         source = examples_of(data, self.settings)
         self.selection, examples = source.selection, source.examples
         self._boosters = []
@@ -58,14 +57,25 @@ class ChannelLightGBM(ChannelMethod):
     def _boost(self, rows: Tensor, targets: Tensor) -> Any:
         import lightgbm
 
-        parameters = _TREES | {"feature_fraction": _COLUMN_SHARE, "verbose": -1, "force_col_wise": True}
-        parameters |= {"lambda_l1": _TREES["lambda_l1"] * (len(rows) / _MOST_ROWS) ** 0.5}  # as the noise of a sum
-        parameters |= {"seed": self.settings.seed % 2**31, "num_threads": torch.get_num_threads()}
-        parameters |= {"bin_construct_sample_cnt": 20_000, "deterministic": True}
+        # After qlib's benchmark on Alpha158, with its L2 penalty and half its L1. Small trees and few bins are fast.
+        parameters = {
+            "learning_rate": 0.12,
+            "num_leaves": 31,
+            "max_bin": 31,
+            "bin_construct_sample_cnt": 20_000,
+            "feature_fraction": 0.4,
+            "lambda_l1": 100 * (len(rows) / _MOST_ROWS) ** 0.5,  # it grows as the noise of a sum does
+            "lambda_l2": 580,
+            "seed": self.settings.seed % 2**31,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": torch.get_num_threads(),
+            "verbose": -1,
+        }
         table = lightgbm.Dataset(rows.float().cpu().numpy(), targets.cpu().numpy())
         return lightgbm.train(parameters, table, _ROUNDS)
 
     def score_rows(self, inputs: Tensor) -> Tensor:
-        rows, threads = inputs.T.contiguous().cpu().numpy(), torch.get_num_threads()
-        scores = np.stack([each.predict(rows, num_threads=threads) for each in self._boosters])
+        rows = inputs.T.contiguous().cpu().numpy()
+        scores = np.stack([booster.predict(rows, num_threads=torch.get_num_threads()) for booster in self._boosters])
         return torch.from_numpy(scores).to(inputs)

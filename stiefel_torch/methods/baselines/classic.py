@@ -2,14 +2,16 @@
 
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.data.panel import Panel
-from stiefel_torch.methods.base import Watcher
-from stiefel_torch.methods.baselines.statistics import LagStatistics, lag_statistics
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.methods.baselines.regression import LagRegression, lag_regression
 from stiefel_torch.methods.filters import FilterMethod
+
+_PENALTIES = np.logspace(-3, 3, 25)  # that the ridge chooses among, over a lag's mean sum of squares
 
 
 class FilterBaseline(FilterMethod):
@@ -18,47 +20,15 @@ class FilterBaseline(FilterMethod):
     settings: TrainConfig
 
 
-class Autoregression(FilterBaseline):
-    """Least squares on the ten nearest lags."""
-
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
-        nearest = torch.eye(self.settings.depth, min(10, self.settings.depth))
-        return self.with_filter(_least_squares(lag_statistics(data, self.settings), nearest))
-
-
-class MeanAndMomentum(FilterBaseline):
-    """The challenge's example: least squares on the mean of the last 5 returns, and of those over 20 days back."""
-
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
-        lag = torch.arange(self.settings.depth)
-        spans = torch.stack([lag < 5, lag >= 20], 1)
-        return self.with_filter(_least_squares(lag_statistics(data, self.settings), spans[:, spans.any(0)]))
-
-
-class LagRidge(FilterBaseline):
-    """Ridge on all lags. `baseline.ridge` is in units of the mean of XᵀX's diagonal."""
-
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
-        statistics, strength = lag_statistics(data, self.settings), self.settings.baseline.ridge
-        values, vectors = torch.linalg.eigh(statistics.gram)
-        size = values.mean().clamp_min(1e-300)
-        values, cross = values.clamp_min(1e-14 * size), statistics.cross @ vectors
-        if not isinstance(strength, str):
-            return self.with_filter(vectors @ (cross / (values + strength * size)))
-        # The penalty with the highest marginal likelihood (MacKay, 1992), the noise variance being profiled out.
-        penalties = size * torch.logspace(-3, 3, 25).to(values)[:, None]
-        unexplained = statistics.target_squares.sum() - (cross**2 / (values + penalties)).sum(1)
-        deviance = statistics.count * unexplained.clamp_min(1e-300).log() + (values / penalties).log1p().sum(1)
-        return self.with_filter(vectors @ (cross / (values + penalties[deviance.argmin()])))
-
-
 class Reversal(FilterBaseline):
     """Minus the last return."""
 
     learns = False
 
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
-        return self.with_filter(-torch.eye(1, self.settings.depth, dtype=torch.float64)[0])
+    def fit(self, data: PanelInputs) -> Self:
+        weights = np.zeros(self.settings.depth)
+        weights[0] = -1
+        return self.with_filter(weights)
 
 
 class FadingReversal(FilterBaseline):
@@ -66,11 +36,42 @@ class FadingReversal(FilterBaseline):
 
     learns = False
 
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
-        return self.with_filter(-1 / torch.arange(1, self.settings.depth + 1, dtype=torch.float64))
+    def fit(self, data: PanelInputs) -> Self:
+        return self.with_filter(-1 / np.arange(1, self.settings.depth + 1))
 
 
-def _least_squares(statistics: LagStatistics, spans: Tensor) -> Tensor:
-    """The best filter among the combinations of the columns of `spans` (depth, factors)."""
-    spans = spans.to(statistics.cross)
-    return spans @ statistics.least_squares(spans)
+class Autoregression(FilterBaseline):
+    """Least squares on the ten nearest lags."""
+
+    def fit(self, data: PanelInputs) -> Self:
+        nearest = torch.eye(self.settings.depth, min(10, self.settings.depth))
+        return self.with_filter(_best_combination(lag_regression(data, self.settings), nearest))
+
+
+class MeanAndMomentum(FilterBaseline):
+    """The challenge's example: least squares on the mean of the last 5 returns, and of those over 20 days back."""
+
+    def fit(self, data: PanelInputs) -> Self:
+        lag = torch.arange(self.settings.depth)
+        factors = torch.stack([lag < 5, lag >= 20], 1)
+        return self.with_filter(_best_combination(lag_regression(data, self.settings), factors[:, factors.any(0)]))
+
+
+class LagRidge(FilterBaseline):
+    """Ridge on all lags. `baseline.ridge` is in units of the mean of XᵀX's diagonal."""
+
+    def fit(self, data: PanelInputs) -> Self:
+        regression = lag_regression(data, self.settings)
+        path = regression.equations().path()
+        unit, setting = path.variances.mean(), self.settings.baseline.ridge
+        if isinstance(setting, str):
+            alpha = path.likeliest(unit * _PENALTIES, float(regression.target_squares.sum()))
+        else:
+            alpha = unit * setting
+        return self.with_filter(path.weights(np.array([alpha]))[0])
+
+
+def _best_combination(regression: LagRegression, factors: Tensor) -> Tensor:
+    """The least-squares filter among the combinations of the columns of `factors` (depth, factors)."""
+    factors = factors.to(regression.cross)
+    return factors @ regression.least_squares(factors)

@@ -1,90 +1,74 @@
-"""The goals that learn a plain filter, as methods."""
+"""A filter of past returns, trained on the Stiefel manifold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.canonical import canonical_form
+from stiefel_torch.engine.fast.objective import LinearObjective
+from stiefel_torch.engine.fit import fit
 from stiefel_torch.engine.manifold import orthonormality_error
-from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.base import Checkpoint, Watcher
+from stiefel_torch.engine.model import FactorModel
+from stiefel_torch.engine.trainer import Progress
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.maths.cross_section import unit
+from stiefel_torch.methods.base import Checkpoint
 from stiefel_torch.methods.filters import FilterMethod
-from stiefel_torch.methods.goals.fitting import Fit, Job, Snapshot, fit, fit_many
+from stiefel_torch.methods.goals.preparation import objective_of
 
-_EVERY_STEP_UNTIL = 10
-_GPU_POINTS_AT_ONCE = 32  # each copy to the host waits for the GPU
-_CURVES = "loss", "gradient_norm", "orthonormality_error"
+_EVERY_STEP_UNTIL = 10  # after these, only one step in `log_every` is drawn
 
 
 class StiefelFilter(FilterMethod):
-    """A filter A·beta, trained for the settings' goal. If `factors` are already there, training starts from them."""
+    """A filter A·beta, trained for the settings' goal. Each horizon's has length one, unless the loss sets its scale.
 
-    def fit(self, data: Panel, watch: Watcher | None = None) -> Self:
-        curves = _Curves([self], [watch])
-        self._take(fit(self._job(data), None if watch is None else curves.add))
-        curves.finish(0)
+    Attributes:
+        start: Filters (horizons, depth) to start from, in place of `training.init`'s.
+    """
+
+    start: Tensor | None = None
+
+    @torch.inference_mode(False)
+    def fit(self, data: PanelInputs) -> Self:
+        settings = self.settings
+        objective = objective_of(data, settings, self.parts)
+        start = self._start(objective)
+        model = FactorModel.nearest(start, min(settings.factors, start.shape[-1]))
+
+        def watch(progress: Progress) -> None:
+            is_drawn = progress.is_last or progress.step < _EVERY_STEP_UNTIL or progress.step % settings.log_every == 0
+            if self.on_checkpoint and is_drawn:
+                so_far = StiefelFilter(settings)._take(model, objective)
+                self.on_checkpoint(Checkpoint(progress.step, so_far, _curves(model, progress)))
+
+        stop = fit(model, objective, settings.training, settings.seed, watch)
+        self.training = stop._asdict()
+        if settings.training.batch_periods is not None:  # the last batch's loss says little
+            self.training["loss"] = objective.of_model(model).item()
+        return self._take(model, objective)
+
+    @torch.no_grad()
+    def _take(self, model: FactorModel, objective: LinearObjective) -> Self:
+        """A stays orthonormal only to the training dtype's rounding, so A·beta is factorised anew in float64."""
+        filters = objective.weights(model())[0].double()
+        self.factors = canonical_form(unit(filters) if objective.ignores_scale else filters, self.settings.factors)
         return self
 
-    @staticmethod
-    def fit_together(
-        models: Sequence["StiefelFilter"], panels: Sequence[Panel], watchers: Sequence[Watcher | None] | None = None
-    ) -> list["StiefelFilter | StiefelError"]:
-        """Fit each model on its panel, in batches where they can share one. A failure is returned in its place."""
-        curves = _Curves(models, watchers or [None] * len(models))
-        jobs = [model._job(data) for model, data in zip(models, panels, strict=True)]
-        results: list[StiefelFilter | StiefelError] = []
-        for position, result in enumerate(fit_many(jobs, curves.add if any(curves.watchers) else None)):
-            if isinstance(result, Fit):
-                models[position]._take(result)
-                curves.finish(position)
-            results.append(models[position] if isinstance(result, Fit) else result)
-        return results
-
-    def _job(self, data: Panel) -> Job:
-        return Job(data, self.settings, self.filters if hasattr(self, "factors") else None, self.own)
-
-    def _take(self, result: Fit) -> None:
-        self.factors, self.training = result.factors, result.stop._asdict()
+    def _start(self, objective: LinearObjective) -> Tensor:
+        """The first coordinates: (1, horizons, coordinates)."""
+        start = objective.start().nan_to_num_(0.0, 0.0, 0.0)
+        if self.start is not None:
+            filters = self.start.to(start)[None]
+            return filters if objective.prior is None else filters @ objective.prior.basis.pinverse(1e-4).T
+        if self.settings.training.init == "random":
+            generator = torch.Generator().manual_seed(self.settings.seed)
+            return torch.randn(start.shape, generator=generator).to(start)
+        start[..., 0] += ~start.any(-1)  # with no correlation at all, any direction will do
+        return start
 
 
-class _Curves:
-    """Turns snapshots into each model's checkpoints: the first steps, one in `log_every`, and the last."""
-
-    def __init__(self, models: Sequence[StiefelFilter], watchers: Sequence[Watcher | None]) -> None:
-        self.models, self.watchers = models, watchers
-        self._waiting: list[tuple[int, int, Tensor]] = []  # a model's position, a step, and its row on the device
-        self._latest: dict[int, Tensor] = {}
-
-    def add(self, positions: Sequence[int], snapshot: Snapshot) -> None:
-        measures = [snapshot.running, snapshot.loss, snapshot.gradient_norm, orthonormality_error(snapshot.a)]
-        rows = torch.cat([torch.stack(measures, 1), snapshot.weights.flatten(1)], 1)
-        for position, row in zip(positions, rows, strict=True):
-            if self.watchers[position] is not None:
-                self._latest[position] = row
-                if snapshot.step < _EVERY_STEP_UNTIL or snapshot.step % self.models[position].settings.log_every == 0:
-                    self._waiting.append((position, snapshot.step, row))
-        if not rows.is_cuda or len(self._waiting) >= _GPU_POINTS_AT_ONCE * len(positions):
-            self._flush()
-
-    def finish(self, position: int) -> None:
-        """The last checkpoint, which holds the fitted model itself."""
-        self._flush()
-        if (watch := self.watchers[position]) is not None:
-            model, curves = self.models[position], self._latest[position][1:4].tolist()
-            watch(Checkpoint(model.training["steps"], model, dict(zip(_CURVES, curves, strict=True))))
-
-    def _flush(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        if not waiting:
-            return
-        rows = torch.cat([row for *_, row in waiting]).cpu().split([len(row) for *_, row in waiting])
-        for (position, step, _), row in zip(waiting, rows, strict=True):
-            running, *curves = row[:4].tolist()
-            if running and (watch := self.watchers[position]) is not None:
-                settings = self.models[position].settings
-                model = StiefelFilter(settings)
-                model.factors = canonical_form(row[4:].view(-1, settings.depth), settings.factors)
-                watch(Checkpoint(step, model, dict(zip(_CURVES, curves, strict=True))))
+def _curves(model: FactorModel, progress: Progress) -> Mapping[str, float]:
+    error = orthonormality_error(model.A.detach()).item()
+    return {"loss": progress.loss, "gradient_norm": progress.gradient_norm, "orthonormality_error": error}

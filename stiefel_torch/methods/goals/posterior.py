@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.goals import GoalSettings
-from stiefel_torch.methods.goals.evidence import LagCorrelations
+from stiefel_torch.methods.goals.correlations import LagCorrelations
 
 # Each table gives the values that `auto` weighs, with their prior probabilities. They were chosen on the markets of
 # docs/goals.md, and leave some weight on effects far larger than any found there.
@@ -33,9 +33,9 @@ class Posterior(NamedTuple):
     gain: Tensor
 
 
-def posterior(evidence: LagCorrelations, settings: GoalSettings) -> Posterior:
+def posterior(correlations: LagCorrelations, settings: GoalSettings) -> Posterior:
     """Fit the curve and the spikes in turn, each to what the other leaves."""
-    measured, noise = evidence
+    measured, noise = correlations
     spikes = torch.zeros_like(measured)
     for _ in range(2):
         curve = _curve(measured - spikes, noise, settings)
@@ -46,6 +46,7 @@ def posterior(evidence: LagCorrelations, settings: GoalSettings) -> Posterior:
 
 
 def _curve(measured: Tensor, noise: float, settings: GoalSettings) -> Posterior:
+    """The posterior of the smooth part: a mean over every centre, spread and floor, weighed by how well each fits."""
     centres, centre_odds = _centres(len(measured), settings)
     spreads, spread_odds = _choices(_SPREADS, settings.spread)
     surprise = measured - centres  # (centres, lags)
@@ -53,12 +54,15 @@ def _curve(measured: Tensor, noise: float, settings: GoalSettings) -> Posterior:
     for floor, probability in _FLOORS.items():
         shapes, variances = _kernel(len(measured), floor)
         signal = spreads[:, None] ** 2 * variances / noise  # (spreads, shapes)
-        gain, scores = signal / (1 + signal), surprise @ shapes
-        misfit = (surprise.square().sum(1, keepdim=True) - scores.square() @ gain.T) / noise + signal.log1p().sum(1)
+        gain = signal / (1 + signal)
+        scores = surprise @ shapes  # (centres, shapes)
+        unexplained = surprise.square().sum(1, keepdim=True) - scores.square() @ gain.T
+        misfit = unexplained / noise + signal.log1p().sum(1)  # minus twice the log marginal likelihood
         odds.append(math.log(probability) + centre_odds[:, None] + spread_odds - misfit / 2)
         families.append((shapes, gain, scores))
     weights = torch.stack(odds).flatten().softmax(0).view(len(odds), len(centres), -1)
-    mean, sensitivity = weights.sum((0, 2)) @ centres, measured.new_zeros(len(measured), len(measured))
+    mean = weights.sum((0, 2)) @ centres
+    sensitivity = measured.new_zeros(len(measured), len(measured))
     for weight, (shapes, gain, scores) in zip(weights, families, strict=True):
         weighted = weight @ gain  # (centres, shapes)
         mean += shapes @ (weighted * scores).sum(0)
@@ -69,12 +73,15 @@ def _curve(measured: Tensor, noise: float, settings: GoalSettings) -> Posterior:
 def _spike_gain(errors: Tensor, share: float | str) -> Tensor:
     """The share of each lag's residual, given in standard errors, that is a real effect."""
     shares, share_odds = _choices(_SPIKE_SHARES, share)
-    shares, signal = shares[:, None, None], errors.new_tensor(_SPIKE_SIZES)[:, None] ** 2
+    shares = shares[:, None, None]
+    signal = errors.new_tensor(_SPIKE_SIZES)[:, None] ** 2
     gain = signal / (1 + signal)
-    spike = shares.log() + (gain * errors.square() - signal.log1p()) / 2  # (shares, sizes, lags), against no spike
+    # Log likelihoods (shares, sizes, lags), against that of no spike: of a spike, and of a spike or none.
+    spike = shares.log() + (gain * errors.square() - signal.log1p()) / 2
     either = torch.logaddexp(spike, (-shares).log1p())
     weights = (either.sum(2) + share_odds[:, None]).flatten().softmax(0)
-    return weights @ ((spike - either).exp() * gain).flatten(0, 1)
+    probability = (spike - either).exp()
+    return weights @ (probability * gain).flatten(0, 1)
 
 
 def _centres(lags: int, settings: GoalSettings) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""From a panel to the training set of the settings' goal."""
+"""From a panel to the objective of the settings' goal."""
 
 from pkgutil import resolve_name
 
@@ -9,80 +9,72 @@ from torch import Tensor
 from stiefel_torch.config.model import GOALS, ModelSettings
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.engine.market import remove_market
-from stiefel_torch.engine.targets import Task, enough_history, has_gaps
+from stiefel_torch.engine.device import choose_device
+from stiefel_torch.engine.fast.objective import LinearObjective
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.returns import by_stock, group_codes, returns_tensor
-from stiefel_torch.methods.filters import task_of
+from stiefel_torch.inputs.panel import PanelInputs, as_tensor, group_codes
+from stiefel_torch.inputs.targets import TargetSpec, check_size, remove_market
+from stiefel_torch.maths.cross_section import has_gaps
+from stiefel_torch.maths.time_series import has_history
 from stiefel_torch.methods.goals.crashes import with_crash_risk
 from stiefel_torch.methods.goals.training_set import TrainingSet
 
-MIN_STOCKS, MIN_DAYS = 2, 10  # the days are those left to predict, after the lags, the delay and the longest horizon
+
+def objective_of(data: PanelInputs, settings: ModelSettings, parts: UserParts | None = None) -> LinearObjective:
+    """What a fit on `data` minimises."""
+    return prepare(data, settings).objective(settings.training, parts or UserParts())
 
 
-def days_needed(settings: ModelSettings) -> int:
-    """The fewest returns of each stock that a fit can use."""
-    return settings.depth + settings.delay + max(settings.horizons) - 1 + MIN_DAYS
-
-
-def check_size(returns: Tensor, settings: ModelSettings) -> None:
-    """Refuse `returns` (stocks, days) that are too small to fit on."""
-    stocks, days = returns.shape
-    if stocks < MIN_STOCKS:
-        raise StiefelError(f"too few stocks: the data have {stocks}, and a cosine across stocks needs {MIN_STOCKS}")
-    if days < days_needed(settings):
-        late = f" and delay {settings.delay}" if settings.delay else ""
-        raise StiefelError(
-            f"too few days: the data have {days} returns for each stock, and depth {settings.depth} with horizon "
-            f"{max(settings.horizons)}{late} needs {days_needed(settings)}; lower depth or bring more history"
-        )
-
-
-def prepare(data: Panel, settings: ModelSettings, device: torch.device) -> TrainingSet:
+def prepare(data: PanelInputs, settings: ModelSettings) -> TrainingSet:
     """The data as the goal wants them."""
-    training = resolve_name(GOALS[settings.goal].prepare)(*_sound_returns(data, settings, device), settings)
-    if not training.lengths.any(-1).all():
-        raise StiefelError(_why_no_target(data, settings))
+    returns, spec = _sound_returns(data, settings)
+    training = resolve_name(GOALS[settings.goal].prepare)(returns, spec, settings)
+    if not training.lengths.any(1).all():
+        raise StiefelError(_why_no_target(data.panel, settings))
     return training
 
 
-def _sound_returns(data: Panel, settings: ModelSettings, device: torch.device) -> tuple[Tensor, Task]:
-    """The returns without doubtful values or the market's move, and a task that has only members as targets."""
-    as_read = returns_tensor(data).to(device, getattr(torch, settings.dtype))
-    members = None if data.eligible is None else by_stock(data.eligible[:-1]).to(device)
-    doubts = None if data.doubts is None else by_stock(data.doubts).to(device)
-    groups = group_codes(data, settings)
-    gaps = has_gaps(as_read)
-    if gaps:  # a stock that is listed later must not change an earlier fit
-        kept = ~as_read.isnan().all(1)
-        as_read = as_read[kept]
-        members, doubts = (None if each is None else each[kept] for each in (members, doubts))
-        groups = None if groups is None else groups[kept.to(groups.device)]
-    check_size(as_read, settings)
+def _sound_returns(data: PanelInputs, settings: ModelSettings) -> tuple[Tensor, TargetSpec]:
+    """The returns without doubtful values or the market's move, and a spec in which only members are targets."""
+    device = choose_device(settings.device, data.returns.numel() * len(settings.horizons))
+    data = without_unlisted(data)
+    panel = data.panel
+    check_size(panel.returns.shape, settings)
+    as_read = data.returns.to(device, getattr(torch, settings.dtype))
+    members = None if panel.eligible is None else as_tensor(panel.eligible[:-1]).to(device)
+    spec = TargetSpec.of(settings)._replace(eligible=members, periods_per_year=panel.summary.periods_per_year)
 
-    task = task_of(settings)._replace(eligible=members, periods_per_year=data.summary.periods_per_year)
-    returns = as_read.contiguous() if doubts is None else as_read.masked_fill(doubts.bool(), torch.nan)
-    returns = remove_market(returns, settings.market_removal, settings.depth, groups, members)
-    if doubts is not None:
-        # A doubtful return is neither input nor target, but it counts as history, as it does when predicting.
-        eligible = torch.ones_like(doubts, dtype=torch.bool) if members is None else members.clone()
-        if gaps:
-            eligible[:, task.depth :] &= enough_history(as_read, task)[:, :-1]
-        task = task._replace(min_history=0.0, eligible=eligible)
-        large = (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT)
-        returns = with_crash_risk(returns, as_read, large, eligible, task.depth)
-    return returns, task
+    def neutral(returns: Tensor) -> Tensor:
+        return remove_market(returns, settings.market_removal, settings.depth, group_codes(panel, settings), members)
+
+    if panel.doubts is None:
+        return neutral(as_read), spec
+
+    # A doubtful return is neither input nor target, but it counts as history, as it does when predicting.
+    doubts = as_tensor(panel.doubts).to(device)
+    eligible = torch.ones_like(doubts, dtype=torch.bool) if members is None else members.clone()
+    eligible[spec.depth :] &= has_history(as_read, spec.depth, spec.min_history)[:-1]
+    returns = neutral(as_read.clone().masked_fill_(doubts.bool(), torch.nan))
+    large_moves = (doubts == Doubt.SPLIT) | (doubts == Doubt.LIMIT)
+    returns = with_crash_risk(returns, as_read, large_moves, eligible, spec.depth)
+    return returns, spec._replace(min_history=0.0, eligible=eligible)
 
 
-def preparation_of(settings: ModelSettings) -> str:
-    """What models of one shape must also have in common to share their training set."""
-    return settings.model_dump_json(exclude={"training", "factors", "seed"})
+def without_unlisted(data: PanelInputs) -> PanelInputs:
+    """`data` without the stocks that have no return at all, so that a later listing cannot change an earlier fit."""
+    if not has_gaps(data.returns):
+        return data
+    is_listed = data.panel.returns.notna().any().to_numpy()
+    if is_listed.all():
+        return data
+    return PanelInputs(data.panel.cut(range(len(data.returns)), np.flatnonzero(is_listed).tolist()))
 
 
-def _why_no_target(data: Panel, settings: ModelSettings) -> str:
-    missing = np.isnan(data.returns.to_numpy()).mean()
+def _why_no_target(panel: Panel, settings: ModelSettings) -> str:
+    missing = np.isnan(panel.returns.to_numpy()).mean()
     if not missing:
-        outside = "" if data.members is None else " in data.universe"
+        outside = "" if panel.members is None else " in data.universe"
         return f"nothing to learn from: no day has two stocks{outside} with returns that move and are not doubtful"
     return (
         f"nothing to learn from: {missing:.0%} of the returns are missing, and no day has two stocks that move and "

@@ -1,21 +1,21 @@
 """What a ranking method is, and all that it may see."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import Features, centred_ranks, z_scores
-from stiefel_torch.methods.tables.metrics import TrueRanking, ranks_of
+from stiefel_torch.data.tables.table import MOST_PERIODS, Stocks, standard_ranks
+from stiefel_torch.inputs.features import Features
+from stiefel_torch.maths.cross_section import places, z_score
+from stiefel_torch.methods.base import Method
+from stiefel_torch.methods.tables.metrics import spearman
 
 MIN_ROWS = 5  # a period with fewer labelled rows teaches nothing and is not scored
-MOST_PERIODS = 256  # twenty years of months; a table with more is a long one
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +33,27 @@ class Sample:
         return cls(stocks, rows, returns[rows]) if len(rows) >= MIN_ROWS and np.ptp(returns[rows]) > 0 else None
 
     def take(self, features: Features) -> np.ndarray:
+        """These rows of the period's `features`."""
         return features(self.stocks)[self.rows]
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        """The returns' centred ranks, with a variance of about one; higher is better."""
-        return centred_ranks(self.returns)
+        """The returns' ranks, with a mean of zero and a variance of about one; higher is better."""
+        return standard_ranks(self.returns)
 
     @cached_property
     def normalised(self) -> np.ndarray:
         """The returns' z-scores."""
-        return z_scores(self.returns)
+        return z_score(self.returns)
 
     @cached_property
-    def truth(self) -> TrueRanking:
-        return TrueRanking(self.normalised)
+    def cache(self) -> dict[Any, Any] | None:
+        """For functions that are `shared`. A sample keeps their results if its period does."""
+        return None if self.stocks.cache is None else {}
 
     def spearman(self, scores: np.ndarray) -> np.ndarray:
-        """Of `scores`, (rows,) or (rows, candidates). Constant scores count as zero, whatever the order of the rows."""
-        return self.truth.spearman(ranks_of(scores)) * (np.ptp(scores, axis=0) > 0)
+        """Of `scores` (..., rows). Constant scores count as zero, whatever the order of the rows."""
+        return spearman(places(scores), self.ranks) * (np.ptp(scores, axis=-1) > 0)
 
 
 Samples = tuple[Sample, ...]
@@ -86,7 +88,8 @@ class TrainingData:
         if self.guide is not None:
             return self.history, (self.guide,)
         checks = max(1, min(latest, (len(self.history) - self.gap) // 2))
-        return self.history[: max(1, len(self.history) - checks - self.gap)], self.history[-checks:]
+        fits = max(1, len(self.history) - checks - self.gap)
+        return self.history[:fits], self.history[-checks:]
 
     def folds(self, count: int) -> Iterator[tuple[Samples, Samples]]:
         """For cross-validation: each block of the history, and the periods within a gap of it, which overlap it."""
@@ -95,20 +98,28 @@ class TrainingData:
             before, after = self.history[max(0, start - self.gap) : start], self.history[stop : stop + self.gap]
             yield self.history[start:stop], (*before, *after)
 
-    def thinned(self, most: int) -> "TrainingData":
-        """The same with no more than `most` evenly spaced periods, the latest among them."""
-        step = math.ceil(len(self.history) / most)
+    def suited_to(self, method: "RankingMethod") -> "TrainingData":
+        """All of it if the method takes long tables, or else `MOST_PERIODS` evenly spaced ones, with the latest."""
+        if method.takes_long_tables:
+            return self
+        step = math.ceil(len(self.history) / MOST_PERIODS)
         return replace(self, history=self.history[::-step][::-1], gap=math.ceil(self.gap / step))
 
 
-class RankingMethod(ABC):
+class RankingMethod(Method[TrainingData, Stocks]):
     """A way to rank one period's stocks. A backtest calls `fit` again for each refit, and for each period's guide rows.
+
+    One instance serves all those fits, so it may keep work that they share. The result of a fit must not depend on the
+    earlier ones.
+
+    Attributes:
+        choice: What the last fit selected, in a few words.
 
     Example:
         >>> from stiefel_torch.inputs.features import ranked
         >>> class FirstFeature(RankingMethod):
         ...     def fit(self, data):
-        ...         self.slope = sum(each.ranks @ each.take(ranked)[:, 0] for each in data.labelled)
+        ...         self.slope = sum(sample.ranks @ sample.take(ranked)[:, 0] for sample in data.labelled)
         ...         return self
         ...
         ...     def predict(self, data):
@@ -117,24 +128,15 @@ class RankingMethod(ABC):
 
     fits_on_guide_rows: ClassVar[bool] = False  # false if guide rows only select among candidates, as in the paper
     takes_long_tables: ClassVar[bool] = False  # false if the history is first thinned to MOST_PERIODS
-    uses_device: ClassVar[bool] = False
     seconds = 0.1  # the rough CPU time of a fit on a table of 4 million values, to decide on worker processes
 
     def __init__(self, config: RankConfig) -> None:
+        super().__init__()
         self.config = config
-        self.choice = ""  # what the last fit selected, in a few words
+        self.choice = ""
 
-    @abstractmethod
-    def fit(self, data: TrainingData) -> Self:
-        """Learn from `data`. The result must not depend on earlier fits."""
-
-    @abstractmethod
-    def predict(self, data: Stocks) -> np.ndarray:
-        """A score for each stock; higher is better."""
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What was learnt, if the run is to show it."""
-        return {}
+    def for_refit(self) -> Self:
+        return self
 
 
 def stacked(samples: Sequence[Sample], features: Features) -> np.ndarray:
@@ -143,5 +145,5 @@ def stacked(samples: Sequence[Sample], features: Features) -> np.ndarray:
 
 
 def mean_spearman(checks: Sequence[Sample], scores: Sequence[np.ndarray]) -> np.ndarray:
-    """The mean over `checks` of the Spearman of their `scores`, each (rows,) or (rows, candidates)."""
-    return np.mean([check.spearman(each) for check, each in zip(checks, scores, strict=True)], axis=0)
+    """The mean over `checks` of the Spearman of their `scores`, each (rows,) or (candidates, rows)."""
+    return np.mean([check.spearman(values) for check, values in zip(checks, scores, strict=True)], axis=0)

@@ -26,12 +26,12 @@ class SmallSampleForest(RegressorMixin, BaseEstimator):
         with config_context(skip_parameter_validation=True):
             for drawn in random.randint(len(X), size=(self.trees, min(self.rows, len(X)))):
                 tree = DecisionTreeRegressor(max_depth=5, min_samples_leaf=5, max_features="sqrt", random_state=random)
-                self.trees_.append(tree.fit(X[drawn].astype(np.float32), y[drawn], check_input=False).tree_)
+                self.trees_.append(tree.fit(X[drawn].astype(np.float32), y[drawn], check_input=False))
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         X = X.astype(np.float32)
-        return np.mean([tree.predict(X).ravel() for tree in self.trees_], axis=0)
+        return np.mean([tree.predict(X, check_input=False) for tree in self.trees_], axis=0)
 
 
 class Forest(Regressor):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from stiefel_torch.methods.tables.base import Sample
-from stiefel_torch.methods.tables.factors import PeriodFactors
+from stiefel_torch.methods.tables.linear_head import PeriodBetas
 
 # The widths, and the terms' starting sizes below, were chosen on the NYSE half-year table.
 _WIDTHS = (0.4, 1.2)  # of the similarity kernels, in units of a stock's mean squared length
@@ -16,7 +16,7 @@ _BLOCK = 2000  # guide rows in one solve, whose cost is cubic
 
 
 def guided_scores(
-    factors: PeriodFactors, inputs: np.ndarray, expected: np.ndarray, guide_rows: Sample, remainder: str
+    betas: PeriodBetas, inputs: np.ndarray, expected: np.ndarray, guide_rows: Sample, remainder: str
 ) -> np.ndarray:
     """The posterior mean of every stock's rank, given the guide rows among `inputs` (stocks, features).
 
@@ -25,12 +25,13 @@ def guided_scores(
     `similarity` also exp(-|x - x'|² / width), by which stocks that resemble each other share a surprise.
     """
     inputs, rows, ranks = inputs.astype(np.float64), guide_rows.rows, guide_rows.ranks
-    exposures = inputs @ factors.a
+    exposures = inputs @ betas.a
     scaled = inputs / (math.sqrt((inputs**2).sum(1).mean()) or 1.0)
     blocks, correction = math.ceil(len(rows) / _BLOCK), np.zeros(len(inputs))
-    for block in (slice(first, None, blocks) for first in range(blocks)):
+    for first in range(blocks):
+        block = slice(first, None, blocks)
         guide = rows[block]
-        kernels = _kernels(exposures @ factors.spread, scaled, guide, remainder)
+        kernels = _kernels(exposures @ betas.spread, scaled, guide, remainder)
         sizes, weights = _fit([kernel[guide] for kernel in kernels], ranks[block] - expected[guide])
         correction += sum(size * (kernel @ weights) for size, kernel in zip(sizes, kernels, strict=True))
     return expected + correction / blocks
@@ -57,10 +58,12 @@ def _fit(kernels: list[np.ndarray], target: np.ndarray) -> tuple[np.ndarray, np.
     terms = np.stack([*kernels, 0.6 * np.eye(len(target))])
     sizes = np.ones(len(terms))
     for finished in range(_ROUNDS + 1):
-        upper = dpotri(dpotrf(np.tensordot(sizes, terms, 1) + 1.0)[0])[0]  # the noise keeps K positive definite
+        cholesky, _ = dpotrf(np.tensordot(sizes, terms, 1) + 1.0)  # the noise keeps K positive definite
+        upper, _ = dpotri(cholesky)  # the upper triangle of K⁻¹
         inverse = upper + np.triu(upper, 1).T
         weights = inverse @ target
         if finished < _ROUNDS:
-            explained, freedom = terms @ weights @ weights, np.tensordot(terms, inverse, 2)
+            explained = terms @ weights @ weights
+            freedom = np.tensordot(terms, inverse, 2)
             sizes = (sizes**2 * explained + _TRUST) / (sizes * freedom + _TRUST)
     return sizes[:-1], weights

@@ -1,42 +1,30 @@
-"""The IEEE Investment Ranking Challenge's scores. Rank 1 is best."""
+"""The IEEE Investment Ranking Challenge's scores, for one period. `places` are (..., stocks), and place 1 is best."""
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+
+from stiefel_torch.maths.cross_section import centred_rank, cosine
 
 
-def ranks_of(scores: np.ndarray) -> np.ndarray:
-    """Ranks 1 to n down the first axis: the highest score first, and ties in row order."""
-    order = np.argsort(-scores, axis=0, kind="stable")
-    ranks = np.empty_like(order)
-    np.put_along_axis(ranks, order, np.arange(1, len(order) + 1).reshape(-1, *[1] * (order.ndim - 1)), axis=0)
-    return ranks
+def spearman(places: np.ndarray, true_ranks: np.ndarray) -> np.ndarray:
+    """Spearman's correlation with the returns' centred ranks, in which tied returns share their mean rank."""
+    middle = (places.shape[-1] + 1) / 2
+    return cosine(middle - places, true_ranks)
 
 
-class TrueRanking:
-    """Scores predicted ranks, (stocks,) or (stocks, candidates), against one period's returns."""
+def ndcg(places: np.ndarray, returns: np.ndarray) -> np.ndarray:
+    """Σ return · n / (n + place) over the top 20% of `places`, over the same sum under the true places.
 
-    def __init__(self, returns: np.ndarray) -> None:
-        actual = rankdata(-returns)
-        self._returns = returns
-        self._centred = actual - actual.mean()
-        self._best_gain = self._top_gain(actual)
+    This is the challenge's formula, not the textbook's: it takes normalised returns, and can be negative.
+    """
 
-    def spearman(self, ranks: np.ndarray) -> np.ndarray:
-        """The correlation of `ranks` with the true ranks, in which tied returns share their mean rank."""
-        centred = ranks - ranks.mean(0)
-        return self._centred @ centred / np.sqrt((self._centred @ self._centred) * (centred * centred).sum(0))
+    def gain(order: np.ndarray) -> np.ndarray:
+        is_top = order <= np.percentile(order, 20, axis=-1, keepdims=True)
+        last = order.max(-1, keepdims=True)
+        return (is_top * last / (last + order)) @ returns
 
-    def ndcg(self, ranks: np.ndarray) -> np.ndarray:
-        """Σ return · n / (n + rank) over the top 20% of `ranks`, over the same sum under the true ranks.
-
-        This is the challenge's formula, not the textbook's: it takes normalised returns, and can be negative.
-        """
-        return self._top_gain(ranks) / (self._best_gain or np.nan)
-
-    def _top_gain(self, ranks: np.ndarray) -> np.ndarray:
-        top, last = ranks <= np.percentile(ranks, 20, axis=0), ranks.max(0)
-        return self._returns @ (top * last / (last + ranks))
+    true_places = (len(returns) + 1) / 2 - centred_rank(returns)
+    return gain(places) / (gain(true_places) or np.nan)
 
 
 def final_scores(scores: pd.DataFrame) -> pd.Series:
@@ -45,7 +33,7 @@ def final_scores(scores: pd.DataFrame) -> pd.Series:
     `scores` has the columns method, period, spearman and ndcg, with periods in time order. The last period is round 2,
     and the mean of the others is round 1. Lower is better.
     """
-    last = scores["period"] == scores["period"].iloc[-1]
-    rounds = [scores[last], scores[last] if last.all() else scores[~last]]
-    means = pd.concat([each.groupby("method")[["spearman", "ndcg"]].mean() for each in rounds], axis=1)
+    is_last = scores["period"] == scores["period"].iloc[-1]
+    rounds = [scores[is_last], scores[is_last] if is_last.all() else scores[~is_last]]
+    means = pd.concat([rows.groupby("method")[["spearman", "ndcg"]].mean() for rows in rounds], axis=1)
     return means.rank(ascending=False).mean(axis=1)

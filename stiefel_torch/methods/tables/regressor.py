@@ -12,7 +12,7 @@ from stiefel_torch.methods.tables.base import RankingMethod, TrainingData, stack
 
 
 class Regressor(RankingMethod):
-    """Fits a fresh clone of `estimator` to the centred ranks of the history and of any guide rows.
+    """Fits a fresh clone of `estimator` to the ranked returns of the history and of any guide rows.
 
     A `random_state` that was left unset takes the run's seed.
     """
@@ -26,9 +26,11 @@ class Regressor(RankingMethod):
 
     def fit(self, data: TrainingData) -> Self:
         self.model = clone(self.estimator)
-        unset = [key for key, each in self.model.get_params().items() if key.endswith("random_state") and each is None]
+        parameters = self.model.get_params()
+        unset = [key for key, value in parameters.items() if key.endswith("random_state") and value is None]
         self.model.set_params(**dict.fromkeys(unset, self.config.seed))
-        self.model.fit(stacked(data.labelled, self.features), np.concatenate([each.ranks for each in data.labelled]))
+        ranks = np.concatenate([sample.ranks for sample in data.labelled])
+        self.model.fit(stacked(data.labelled, self.features), ranks)
         return self
 
     def predict(self, data: Stocks) -> np.ndarray:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.stats import median_abs_deviation
 
 from stiefel_torch.data.files.names import listing
-from stiefel_torch.inputs.features import ranked, z_scores
+from stiefel_torch.inputs.features import ranked, z_scored
 from stiefel_torch.methods.tables.base import Sample
-from stiefel_torch.validation.tables.labels import Roles
+from stiefel_torch.validation.tables.labels import PredictedPeriod
 from stiefel_torch.validation.tables.overlap import gap_for, gap_needed
 
 Item = TypeVar("Item")
@@ -38,9 +38,10 @@ def short_gap(span: float | None, gap: int) -> str | None:
 def target_among_features(samples: Sequence[Sample], features: Sequence[str], best_spearman: float) -> str | None:
     """Whether a feature, or the best method's blend of them, all but equals the target where it is known."""
     correlations = []
-    for sample in _spread(samples):
+    for sample in _some(samples):
         known = np.isfinite(sample.stocks.values[sample.rows])
-        inputs, target = z_scores(sample.take(ranked)) * known, sample.ranks[:, None] * known
+        inputs = z_scored(sample.take(ranked)) * known
+        target = sample.ranks[:, None] * known
         correlations.append(np.stack([(inputs * target).sum(0), (inputs**2).sum(0), (target**2).sum(0)]))
     if not correlations:
         return None
@@ -58,21 +59,24 @@ def target_among_features(samples: Sequence[Sample], features: Sequence[str], be
     return None
 
 
-def twins_among_guides(periods: Sequence[Roles]) -> str | None:
+def twins_among_guides(periods: Sequence[PredictedPeriod]) -> str | None:
     """Whether scored stocks have copies among the guide rows.
 
     A copy is a row's nearest neighbour by its features, and has almost its label. Real likeness gives the fourth
     nearest such a label about as often, so the two counts are compared by McNemar's test.
     """
     nearest = further = rows = 0
-    for guide, scored, _ in _spread(periods):
+    for _, guide, scored, *_ in _some(periods):
         if guide is None or scored is None:
             continue
         guides, others = guide.take(ranked), scored.take(ranked)[:_MOST_ROWS]
-        order = np.argsort((guides**2).sum(1) - 2 * others @ guides.T, axis=1)[:, [0, _OTHER_NEIGHBOUR]]
-        apart = np.abs(guide.returns[order] - scored.returns[:_MOST_ROWS, None])
+        distances = (guides**2).sum(1) - 2 * others @ guides.T  # squared, less a constant for each scored row
+        neighbours = np.argsort(distances, axis=1)[:, [0, _OTHER_NEIGHBOUR]]
+        apart = np.abs(guide.returns[neighbours] - scored.returns[:_MOST_ROWS, None])
         same = apart <= _SAME_LABEL * median_abs_deviation(guide.returns, scale="normal")
-        nearest, further, rows = nearest + same[:, 0].sum(), further + same[:, 1].sum(), rows + len(same)
+        nearest += same[:, 0].sum()
+        further += same[:, 1].sum()
+        rows += len(same)
     if nearest - further <= max(_TWIN_SHARE * rows, _STANDARD_ERRORS * math.sqrt(nearest + further)):
         return None
     return (
@@ -81,5 +85,6 @@ def twins_among_guides(periods: Sequence[Roles]) -> str | None:
     )
 
 
-def _spread(items: Sequence[Item]) -> Sequence[Item]:
+def _some(items: Sequence[Item]) -> Sequence[Item]:
+    """About `_PERIODS` of them, evenly spread."""
     return items[:: math.ceil(len(items) / _PERIODS) or 1]

@@ -7,9 +7,8 @@ import pandas as pd
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.periods import periods_per_year
-from stiefel_torch.data.tables.table import RankingTable
+from stiefel_torch.data.tables.table import RankingTable, standard_ranks
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.inputs.features import centred_ranks
 
 _CHALLENGE_YEARS = 0.5  # `Norm_Ret_F6M` is the return over the next six months
 _OVERLAP = 0.2  # the least autocorrelation that counts as overlap; momentum and reversal give about 0.1 at most
@@ -40,9 +39,10 @@ def observed_span(table: RankingTable) -> float | None:
         return None
     ids = pd.factorize(np.concatenate([period.ids for period in table.periods]))[0]
     sizes = [len(period.ids) for period in table.periods]
-    places = ids * 2 * len(sizes) + np.repeat(np.arange(len(sizes)), sizes)  # a stock's next period is the next place
-    ranks = [np.where(np.isnan(each.returns), np.nan, centred_ranks(each.returns)) for each in table.periods]
-    labels = pd.Series(np.concatenate(ranks), places).dropna()
+    # Each row gets a key, such that adding k to it gives the key of the same stock k periods later.
+    keys = ids * 2 * len(sizes) + np.repeat(np.arange(len(sizes)), sizes)
+    ranks = [np.where(np.isnan(period.returns), np.nan, standard_ranks(period.returns)) for period in table.periods]
+    labels = pd.Series(np.concatenate(ranks), keys).dropna()
 
     lag, span = 1, None
     while lag < len(sizes):

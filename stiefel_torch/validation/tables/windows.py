@@ -30,13 +30,14 @@ def _check_something_varies(table: RankingTable, config: RankConfig) -> None:
     labels = [period.returns[~np.isnan(period.returns)] for period in table.periods]
     if not any(map(len, labels)):
         raise StiefelError(f"the target {config.table.target!r} has no value in any row; check table.target")
-    if max(map(len, labels)) > 1 and not any(np.ptp(each) for each in labels if len(each)):
+    if max(map(len, labels)) > 1 and not any(np.ptp(values) for values in labels if len(values)):
         raise StiefelError(
             f"the target {config.table.target!r} is constant within every period, so there is nothing to rank; "
             "check table.target"
         )
-    values = (period.stocks.values for period in table.periods)
-    if max(map(len, labels)) > 1 and not any((np.fmax.reduce(each) > np.fmin.reduce(each)).any() for each in values):
+    features = (period.stocks.values for period in table.periods)
+    varies = ((np.fmax.reduce(values) > np.fmin.reduce(values)).any() for values in features)
+    if max(map(len, labels)) > 1 and not any(varies):
         raise StiefelError(
             "every feature is constant or missing within every period, so none tells stocks apart; check table.features"
         )
@@ -44,8 +45,8 @@ def _check_something_varies(table: RankingTable, config: RankConfig) -> None:
 
 def _first_position(table: RankingTable, config: RankConfig) -> int:
     names, first, gap = [period.name for period in table.periods], config.windows.first, config.windows.gap or 0
-    taught = (position for position, period in enumerate(table.periods) if training_rows(period) is not None)
-    possible = next(taught, len(names)) + gap + 1
+    teaching = (position for position, period in enumerate(table.periods) if training_rows(period) is not None)
+    possible = next(teaching, len(names)) + gap + 1
     if possible >= len(names):
         raise StiefelError(
             f"none of the table's {len(names)} periods can be predicted: that needs an earlier one with {MIN_ROWS} "

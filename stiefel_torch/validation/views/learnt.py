@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from stiefel_torch.engine.canonical import NEGLIGIBLE
-from stiefel_torch.engine.model import unit
+from stiefel_torch.engine.canonical import NEGLIGIBLE, canonical_form
+from stiefel_torch.maths.cross_section import unit
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.significance import Estimate
-from stiefel_torch.validation.stability import refitted_columns
 from stiefel_torch.validation.views.timeline import table_timeline
 
 
@@ -62,8 +61,8 @@ def is_filter(result: Result) -> bool:
 def filter_weights(result: Result, protocol: str | None = None) -> LagWeights:
     """A·beta for the first horizon, beside that of each of the protocol's refits."""
     refits = result.refits.get(protocol or "")
-    weights = _unit(result.arrays["A"] @ result.arrays["beta"][:, 0])
-    return LagWeights(weights, None if refits is None else _unit(refits[:, 0]))
+    weights = unit(result.arrays["A"] @ result.arrays["beta"][:, 0])
+    return LagWeights(weights, None if refits is None else unit(refits[:, 0]))
 
 
 def lag_factors(result: Result, protocol: str | None = None) -> list[LagFactor]:
@@ -85,7 +84,7 @@ def table_factors(loadings: pd.DataFrame, betas: pd.DataFrame) -> list[TableFact
     return [
         TableFactor(
             loadings[name].sort_values(key=np.abs, ascending=False, kind="stable"),
-            {group: Estimate(each.mean) for group, each in time.estimates(betas[name].to_numpy()).items()},
+            {group: Estimate(beta.mean) for group, beta in time.estimates(betas[name].to_numpy()).items()},
             time.unit,
             sizes[name] / sizes.sum(),
             (betas[name] > 0).mean(),
@@ -94,5 +93,12 @@ def table_factors(loadings: pd.DataFrame, betas: pd.DataFrame) -> list[TableFact
     ]
 
 
-def _unit(values: np.ndarray) -> np.ndarray:
-    return unit(torch.tensor(values)).numpy()
+def refitted_columns(a: np.ndarray, refits: np.ndarray) -> np.ndarray:
+    """Each refit's own version of the columns of `a` (depth, factors), as (splits, factors, depth).
+
+    `refits` holds filters (splits, horizons, depth). Columns are paired by their order of contribution, and signed to
+    agree with `a`. One that a refit does not determine is zero.
+    """
+    forms = [canonical_form(torch.tensor(filters), a.shape[1]) for filters in refits]
+    columns = np.stack([(form.a * form.determined).T.numpy() for form in forms])
+    return columns * np.where((columns * a.T).sum(-1, keepdims=True) < 0, -1, 1)

@@ -7,12 +7,10 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from stiefel_torch.config.loading import with_changes
-from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.books.result import Books
-from stiefel_torch.validation.result import NOT_SHOWN, YES, Result
+from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.significance import Estimate
-from stiefel_torch.validation.trading import books_of
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 Row = dict[str, Any]
@@ -41,7 +39,8 @@ def rows(books: Books, across: str, **fixed: Any) -> dict[Any, Row]:
 
 def estimate_in(row: Mapping[str, Any], name: str) -> Estimate:
     """The mean and interval that a row holds as `name`, `name_low` and `name_high`."""
-    mean, low, high = (None if pd.isna(value := row[name + end]) else value for end in ("", "_low", "_high"))
+    values = row[name], row[f"{name}_low"], row[f"{name}_high"]
+    mean, low, high = (None if pd.isna(value) else value for value in values)
     return Estimate(mean, low=low, high=high)
 
 
@@ -49,8 +48,8 @@ def series(books: Books, method: str, timing: str) -> pd.DataFrame:
     """A book's `gross`, `net` and `turnover` by date, under its least favourable treatment."""
     assert books.series is not None
     every, treatment = books.series, rows(books, "timing", method=method)[timing]["treatment"]
-    own = (every["method"] == method) & (every["timing"] == timing) & (every["treatment"] == treatment)
-    return every[own].set_index("date")[["gross", "net", "turnover"]]
+    chosen = (every["method"] == method) & (every["timing"] == timing) & (every["treatment"] == treatment)
+    return every[chosen].set_index("date")[["gross", "net", "turnover"]]
 
 
 def curves(books: Books, timing: str) -> pd.DataFrame:
@@ -72,26 +71,6 @@ def traded_again(result: AnyResult, changes: Mapping[str, Any]) -> AnyResult:
     for key in changes:
         if key.partition(".")[0] not in TRADING_TABLES:
             raise StiefelError(f"{key} needs a new fit: only the [report] and [book] settings can change afterwards")
-    config = with_changes(result.config, changes)
-    books = _ranking_books(result, config) if result.kind == "rank" else _panel_books(result, config)
-    if books is None or result.books is None:
-        return replace(result, config=config)
-    pays = NOT_SHOWN if books.pays == YES and result.details.get("caveats") else books.pays
-    verdict = [books.sentence if line == result.books.sentence else line for line in result.verdict]
-    return replace(result, books=books, answers=result.answers | {"pays": pays}, verdict=verdict, config=config)
-
-
-def _panel_books(result: Result, values: Mapping[str, Any]) -> Books | None:
-    config = TrainConfig.parse(values)
-    if result.market is None:
-        return None
-    return books_of(result.predictions, result.market, result.model, config, result.details.get("weights", ()))
-
-
-def _ranking_books(result: Result, values: Mapping[str, Any]) -> Books | None:
-    from stiefel_torch.config.ranking import RankConfig
-    from stiefel_torch.validation.tables.books import books_of_table
-
-    if result.books is None:
-        raise StiefelError("[report] and [book] settings have no effect here: this ranking run has no books")
-    return books_of_table(result, RankConfig.parse(values))
+    if changes and result.books is None:
+        raise StiefelError("[report] and [book] settings have no effect here: this run has no books")
+    return replace(result, config=with_changes(result.config, changes)).traded()

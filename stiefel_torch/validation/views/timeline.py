@@ -46,7 +46,8 @@ def timeline(dates: pd.Index, periods_per_year: float) -> Timeline:
     if not isinstance(dates, pd.DatetimeIndex):
         size = max(1, round(periods_per_year) if len(dates) >= 3 * periods_per_year else math.ceil(len(dates) / 4))
         return _blocks(dates, size)
-    span, step = (each / pd.Timedelta(days=1) for each in (dates[-1] - dates[0], dates.diff().median()))
+    span = (dates[-1] - dates[0]) / pd.Timedelta(days=1)
+    step = dates.diff().median() / pd.Timedelta(days=1)
     unit, form = next((unit, form) for unit, form, days, apart in _UNITS if span >= days or step >= apart)
     names = dates.strftime(form).to_numpy()
     starts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))

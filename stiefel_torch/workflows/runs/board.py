@@ -10,7 +10,8 @@ import numpy as np
 from torch.utils.tensorboard import SummaryWriter, summary
 
 from stiefel_torch.config.base import flatten
-from stiefel_torch.workflows.runs.folder import EVENTS, writing
+from stiefel_torch.errors import writing
+from stiefel_torch.workflows.runs.folder import EVENTS
 
 
 class Board:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -18,22 +19,13 @@ import tomli_w
 from filelock import FileLock, Timeout
 
 from stiefel_torch.config.base import Section
-from stiefel_torch.config.loading import PATH_KEYS, with_paths_from
-from stiefel_torch.errors import StiefelError
+from stiefel_torch.config.loading import PATH_KEYS, resolved
+from stiefel_torch.errors import StiefelError, writing
 
 FORMAT = 2
 MANIFEST, CONFIG, METRICS, EVENTS = "run.json", "config.toml", "metrics.json", "tensorboard"
 _LOCK, _PARTIAL, _CHECKSUM = ".lock", ".partial", ".sha256"
 _PACKAGES = ("stiefel-torch", "torch", "geoopt", "numpy", "pandas")
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Name `path` if writing to it fails: the system's error for a full disk names no file."""
-    try:
-        yield
-    except OSError as error:
-        raise StiefelError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -52,11 +44,6 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 def to_json(values: Any) -> str:
     return json.dumps(values, indent=2, allow_nan=False) + "\n"
-
-
-def resolved(config: Section) -> dict[str, Any]:
-    """Every setting, with the data's paths made absolute so that it can be run again from anywhere."""
-    return with_paths_from(Path(), config.model_dump(exclude_none=True))
 
 
 def to_toml(config: Section) -> str:
@@ -82,7 +69,8 @@ class RunFolder:
     def kept(self, name: str) -> bytes | None:
         """What `keep` stored; None if it is missing or damaged, so that the caller works it out again."""
         try:
-            content, seal = ((self.path / each).read_bytes() for each in (name, name + _CHECKSUM))
+            content = (self.path / name).read_bytes()
+            seal = (self.path / (name + _CHECKSUM)).read_bytes()
         except OSError:
             return None
         return content if seal == self._seal(name, content) else None
@@ -166,14 +154,18 @@ class SavedRun:
         return cls(path, manifest)
 
     @property
-    def kind(self) -> str:
-        return self.manifest["kind"]
+    def format(self) -> int:
+        return self.manifest["format"]
+
+    @property
+    def data_hash(self) -> str:
+        return self.manifest["data_hash"]
 
     @property
     def config(self) -> dict[str, Any]:
         return self.manifest["config"]
 
-    @property
+    @cached_property
     def metrics(self) -> dict[str, Any]:
         return json.loads(self.read(METRICS))
 
@@ -242,5 +234,5 @@ def _check_usable(path: Path, identity: str) -> None:
             raise StiefelError(
                 f"{path} holds an unfinished run of other settings or data; choose another --out, or delete it"
             )
-    elif path.is_file() or any(each.name != _LOCK and each.suffix != _PARTIAL for each in path.glob("*")):
+    elif path.is_file() or any(file.name != _LOCK and file.suffix != _PARTIAL for file in path.glob("*")):
         raise StiefelError(f"{path} exists and is not an empty folder or a run; choose another --out")

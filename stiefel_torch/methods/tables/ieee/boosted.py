@@ -70,7 +70,11 @@ class Boosted(RankingMethod):
     def __init__(self, config: RankConfig) -> None:
         super().__init__(config)
         self.seconds = 0.005 * config.trees.count
-        self._trained = functools.lru_cache(4 * len(CANDIDATES))(self._train)  # consecutive fits share models
+
+    @functools.cached_property
+    def _trained(self) -> Callable[[str, Samples], Any]:
+        """The latest models are kept, since consecutive fits share them."""
+        return functools.lru_cache(4 * len(CANDIDATES))(self._train)
 
     def fit(self, data: TrainingData) -> Self:
         def trained(name: str, samples: Samples) -> Any:
@@ -78,11 +82,12 @@ class Boosted(RankingMethod):
             return self._trained(name, samples if early is None else (*data.earlier, *samples)[:early])
 
         fit, checks = data.selection(self.config.windows.validation)
-        quality = {
-            name: float(mean_spearman(checks, [trained(name, fit).predict(each.take(features)) for each in checks]))
-            for name, (_, features, _) in CANDIDATES.items()
-        }
-        self.choice = max(quality, key=quality.__getitem__)
+
+        def quality(name: str) -> float:
+            model, features = trained(name, fit), CANDIDATES[name][1]
+            return float(mean_spearman(checks, [model.predict(check.take(features)) for check in checks]))
+
+        self.choice = max(CANDIDATES, key=quality)
         self.model = trained(self.choice, data.history)
         return self
 
@@ -93,4 +98,4 @@ class Boosted(RankingMethod):
         build, features, _ = CANDIDATES[name]
         inputs = stacked(samples, features)
         model = build(self.config) if np.ptp(inputs, axis=0).any() else DummyRegressor()  # CatBoost refuses constants
-        return model.fit(inputs, np.concatenate([each.normalised for each in samples]))
+        return model.fit(inputs, np.concatenate([sample.normalised for sample in samples]))

@@ -43,10 +43,9 @@ class CnnLstm(NeuralMethod):
     def fit(self, data: TrainingData) -> Self:
         samples = self.training_periods(data.history)
         self.models, quality = [], []
-        for offset, (block, overlapping) in enumerate(
-            TrainingData(samples, gap=data.gap).folds(self.config.neural.folds)
-        ):
-            rest = tuple(each for each in samples if each not in (*block, *overlapping))
+        folds = TrainingData(samples, gap=data.gap).folds(self.config.neural.folds)
+        for offset, (block, overlapping) in enumerate(folds):
+            rest = tuple(sample for sample in samples if sample not in (*block, *overlapping))
             seed = self.config.seed + offset
             recipe = Recipe(Network, sequences, _LEARNING_RATE, self.dropouts[0], self.decays[0], seed)
             self.models.append(self.trained(recipe, rest or block))  # one period alone has no other fold

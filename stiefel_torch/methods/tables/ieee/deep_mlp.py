@@ -1,14 +1,14 @@
 """Section IV of the paper (Lance Rane): the deep network of the final period."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 from torch import nn
 
-from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import months_and_averages
 from stiefel_torch.methods.tables.base import Samples, TrainingData
@@ -43,9 +43,10 @@ class DeepMlp(NeuralMethod):
     The guide rows make those last choices; without any, the periods that were left out of training do.
     """
 
-    def __init__(self, config: RankConfig) -> None:
-        super().__init__(config)
-        self._selected = lru_cache(1)(self._select)
+    @cached_property
+    def _selected(self) -> Callable[[Samples, int], Selected]:
+        """The latest selection is kept, since consecutive fits share it."""
+        return lru_cache(1)(self._select)
 
     def fit(self, data: TrainingData) -> Self:
         samples = self.training_periods(data.selection(1)[0])
@@ -55,9 +56,9 @@ class DeepMlp(NeuralMethod):
 
         pairs = itertools.product(self.dropouts, self.decays)
         recipes = [Recipe(network, features, _LEARNING_RATE, dropout, decay, seed) for dropout, decay in pairs]
-        best = max(recipes, key=lambda each: quality(each).max())
+        best = max(recipes, key=lambda recipe: quality(recipe).max())
         recipes = [replace(best, seed=seed + offset) for offset in range(self.config.neural.seeds)]
-        best = max(recipes, key=lambda each: quality(each).max())
+        best = max(recipes, key=lambda recipe: quality(recipe).max())
 
         self.model, self.epoch = self.trained(best, samples), int(quality(best).argmax())
         self.choice = (

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import averages, by_month, centred_ranks, percentiles, zero_filled
-from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.data.tables.table import Stocks, standard_ranks
+from stiefel_torch.inputs.features import averages, by_month, percentiles, zero_filled
+from stiefel_torch.inputs.shared import shared
+from stiefel_torch.maths.ridge import NormalEquations, pooled
 from stiefel_torch.methods.tables.base import RankingMethod, Sample, Samples, TrainingData, mean_spearman
-from stiefel_torch.methods.tables.gram import NormalEquations, total
 from stiefel_torch.methods.tables.ieee.search import toggle_search
 
 SCENARIOS = ("grouped", "technical", "synthetic", "pca")
@@ -40,8 +40,9 @@ class LinearScenarios(RankingMethod):
     def fit(self, data: TrainingData) -> Self:
         fit, checks = data.selection(self.config.windows.validation)
         self.columns = Columns(data, fit)
-        best = max((best_model(self.columns, each, fit, checks) for each in SCENARIOS), key=lambda each: each.quality)
-        equations = _in_basis(self.columns.equations(data.history[-(best.window or 0) :]), best.basis)
+        candidates = [best_model(self.columns, scenario, fit, checks) for scenario in SCENARIOS]
+        best = max(candidates, key=lambda candidate: candidate.quality)
+        equations = self.columns.equations(data.history[-(best.window or 0) :]).in_basis(best.basis)
         self.weights = best.basis @ equations.ridge(best.alpha)
         features = best.basis.shape[1]
         self.choice = f"{best.scenario}, window {best.window or 'all'}, {features} features, alpha {best.alpha:g}"
@@ -55,33 +56,29 @@ def best_model(columns: "Columns", scenario: str, fit: Samples, checks: Samples)
     """The paper's steps 1 to 3, each by the Spearman on `checks`: the window, the features, and then alpha."""
     basis, groups = columns.basis(scenario, fit)
     inputs = [columns.of(check.stocks)[check.rows] @ basis for check in checks]
-    windows = [each for each in WINDOWS if each is None or each < len(fit)]
-    equations = {window: _in_basis(columns.equations(fit[-(window or 0) :]), basis) for window in windows}
+    windows = [window for window in WINDOWS if window is None or window < len(fit)]
+    equations = {window: columns.equations(fit[-(window or 0) :]).in_basis(basis) for window in windows}
 
     def quality(window: int | None, chosen: np.ndarray, alpha: float = _SEARCH_ALPHA) -> float:
         weights = np.zeros(len(groups))
         weights[chosen[groups]] = equations[window].among(chosen[groups]).ridge(alpha)
-        return float(mean_spearman(checks, [each @ weights for each in inputs]))
+        return float(mean_spearman(checks, [rows @ weights for rows in inputs]))
 
     everything = np.ones(groups.max() + 1, bool)
-    window = max(windows, key=lambda each: quality(each, everything))
-    chosen = toggle_search(everything, range(len(everything)), lambda each: quality(window, each))
-    alpha = max(ALPHAS, key=lambda each: quality(window, chosen, each))
+    window = max(windows, key=lambda length: quality(length, everything))
+    chosen = toggle_search(everything, range(len(everything)), lambda mask: quality(window, mask))
+    alpha = max(ALPHAS, key=lambda penalty: quality(window, chosen, penalty))
     return Candidate(quality(window, chosen, alpha), scenario, window, basis[:, chosen[groups]], alpha)
 
 
-def _in_basis(equations: NormalEquations, basis: np.ndarray) -> NormalEquations:
-    return NormalEquations(basis.T @ equations.gram @ basis, equations.cross @ basis, equations.rows)
-
-
-@remembered_lately
+@shared
 def grouped(stocks: Stocks) -> np.ndarray:
     """Each variable's mean and standard deviation over the months, as values and as percentiles."""
     means = [averages(stocks), percentiles(stocks)]
     if stocks.months == 1:
         return np.hstack(means)
     spread = by_month(zero_filled(stocks), stocks.months).std(-1)
-    return np.hstack([*means, spread, centred_ranks(spread)], dtype=np.float32)
+    return np.hstack([*means, spread, standard_ranks(spread)], dtype=np.float32)
 
 
 def synthetic(means: np.ndarray) -> np.ndarray:
@@ -113,16 +110,16 @@ class Columns:
         )
 
     def of(self, stocks: Stocks) -> np.ndarray:
-        earlier = [each for each in self._data.history if each.stocks.number < stocks.number - self._data.gap]
+        earlier = [sample for sample in self._data.history if sample.stocks.number < stocks.number - self._data.gap]
         ones = np.ones((len(stocks.values), 1))
         pairs = synthetic(averages(stocks)[:, self._paired])
         return np.hstack([ones, grouped(stocks), ones * technical(earlier), pairs])
 
     def equations(self, samples: Samples) -> NormalEquations:
         """Of the centred columns, which stands for an intercept."""
-        pooled = total(map(self._equations, samples))
-        sums = pooled.gram[0]
-        return NormalEquations(pooled.gram - np.outer(sums, sums) / pooled.rows, pooled.cross, pooled.rows)
+        whole = pooled(map(self._equations, samples))
+        sums = whole.gram[0]
+        return NormalEquations(whole.gram - np.outer(sums, sums) / whole.rows, whole.cross, whole.rows)
 
     def basis(self, scenario: str, fit: Samples) -> tuple[np.ndarray, np.ndarray]:
         """A scenario's features as combinations of the columns, and the group in which each is searched.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -55,7 +55,7 @@ class Trained:
     def quality(self, checks: Samples) -> np.ndarray:
         """Each epoch's mean Spearman on `checks`."""
         epochs, inputs = range(len(self.epochs)), [check.take(self.features) for check in checks]
-        return mean_spearman(checks, [np.column_stack([self.scores(x, epoch) for epoch in epochs]) for x in inputs])
+        return mean_spearman(checks, [np.stack([self.scores(x, epoch) for epoch in epochs]) for x in inputs])
 
 
 class NeuralMethod(RankingMethod):
@@ -65,11 +65,14 @@ class NeuralMethod(RankingMethod):
     def __init__(self, config: RankConfig) -> None:
         super().__init__(config)
         settings = config.neural
-        self.dropouts, self.decays = (
-            np.atleast_1d(each).tolist() for each in (settings.dropout, settings.weight_decay)
-        )
-        shared = max(settings.folds, len(self.dropouts) * len(self.decays) * settings.seeds)
-        self.trained = lru_cache(shared)(self._train)  # consecutive fits share networks
+        self.dropouts = np.atleast_1d(settings.dropout).tolist()
+        self.decays = np.atleast_1d(settings.weight_decay).tolist()
+
+    @cached_property
+    def trained(self) -> Callable[[Recipe, Samples], Trained]:
+        """One fit's networks are kept, since consecutive fits share them."""
+        settings = self.config.neural
+        return lru_cache(max(settings.folds, len(self.dropouts) * len(self.decays) * settings.seeds))(self._train)
 
     def training_periods(self, samples: Samples) -> Samples:
         """The first of `samples`, up to a multiple of `neural.refit_every`."""

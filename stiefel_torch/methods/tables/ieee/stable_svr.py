@@ -10,10 +10,11 @@ from sklearn.svm import LinearSVR
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import Features, by_month, normalised, z_scores, zero_filled
-from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.inputs.features import Features, by_month, z_scored, zero_filled
+from stiefel_torch.inputs.shared import shared
+from stiefel_torch.maths.cross_section import demean, places, unit
 from stiefel_torch.methods.tables.base import RankingMethod, Sample, TrainingData
-from stiefel_torch.methods.tables.metrics import ranks_of
+from stiefel_torch.methods.tables.metrics import ndcg, spearman
 
 RECENT = 10  # periods whose correlation should have the next period's sign
 MOST_FLIPS = 1 / 3  # the paper allows 10 in 30 periods
@@ -28,8 +29,8 @@ class StableSvr(RankingMethod):
         order = stable_features(data.labelled, self.features, data.gap)
         periods = [self.features(sample.stocks)[:, order][sample.rows] for sample in data.history]
         kept = uncorrelated(periods)[: settings.top or (HUBER_TOP if settings.model == "huber" else TOP)]
-        inputs = np.vstack([each[:, kept] for each in periods], dtype=float)
-        self.model = _model(self.config).fit(inputs, np.concatenate([each.normalised for each in data.history]))
+        inputs = np.vstack([period[:, kept] for period in periods], dtype=float)
+        self.model = _model(self.config).fit(inputs, np.concatenate([sample.normalised for sample in data.history]))
         self.chosen, self.choice = order[kept], f"{len(kept)} features"
         return self
 
@@ -49,14 +50,14 @@ def _with_aggregates(values: np.ndarray, months: int) -> np.ndarray:
     return np.hstack([values, aggregates(by_month(values, months))]) if months > 1 else values
 
 
-@remembered_lately
+@shared
 def _from_zeros(stocks: Stocks) -> np.ndarray:
     return _with_aggregates(zero_filled(stocks), stocks.months)
 
 
-@remembered_lately
+@shared
 def _from_medians(stocks: Stocks) -> np.ndarray:
-    frame = pd.DataFrame(normalised(stocks))
+    frame = pd.DataFrame(zero_filled(stocks)).mask(np.isnan(stocks.values))
     return _with_aggregates(frame.fillna(frame.median()).fillna(0).to_numpy(np.float32), stocks.months)
 
 
@@ -68,14 +69,15 @@ class _Record(NamedTuple):
     if_negative: np.ndarray
 
 
-@remembered_lately
+@shared
 def _record(sample: Sample, features: Features) -> _Record:
-    inputs, truth = z_scores(sample.take(features)), sample.truth
-    ranks = ranks_of(inputs)
-    quality = [
-        (truth.spearman(each) + truth.ndcg(each)) / 2 * inputs.any(0) for each in (ranks, len(ranks) + 1 - ranks)
-    ]
-    return _Record(sample.normalised @ inputs, *quality)
+    inputs = z_scored(sample.take(features)).T  # (features, rows)
+
+    def quality(order: np.ndarray) -> np.ndarray:
+        return (spearman(order, sample.ranks) + ndcg(order, sample.normalised)) / 2 * inputs.any(1)
+
+    highest_first = places(inputs)
+    return _Record(inputs @ sample.normalised, quality(highest_first), quality(len(sample.rows) + 1 - highest_first))
 
 
 def stable_features(samples: Sequence[Sample], features: Features, gap: int) -> np.ndarray:
@@ -100,10 +102,8 @@ def uncorrelated(periods: Sequence[np.ndarray]) -> np.ndarray:
     """The positions of the columns whose mean correlation over the `periods` with each earlier one is within ±0.8."""
     total = np.zeros((periods[0].shape[1],) * 2)
     for inputs in periods:
-        scaled = inputs - inputs.mean(0)
-        gram = scaled.T @ scaled
-        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-12))
-        total += gram / np.outer(lengths, lengths)
+        directions = unit(demean(inputs.T))
+        total += directions @ directions.T
     return np.flatnonzero(~np.tril(np.abs(total) >= MOST_CORRELATION * len(periods), -1).any(1))
 
 

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import centred_ranks, months_and_averages
-from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.data.tables.table import Stocks, standard_ranks
+from stiefel_torch.inputs.features import months_and_averages
+from stiefel_torch.inputs.shared import shared
+from stiefel_torch.maths.ridge import NormalEquations
 from stiefel_torch.methods.tables.base import RankingMethod, Sample, TrainingData, mean_spearman, stacked
-from stiefel_torch.methods.tables.gram import NormalEquations
 from stiefel_torch.methods.tables.ieee.search import toggle_search
 
 ALPHA, POWER = 850.0, 2  # the paper's
@@ -28,7 +28,8 @@ class StepwiseRidge(RankingMethod):
 
 def time_weighted_ranks(samples: Sequence[Sample]) -> np.ndarray:
     """Normalised returns times (the period's number in the table)², ranked across all the periods and centred."""
-    return centred_ranks(np.concatenate([each.normalised * each.stocks.number**POWER for each in samples]))
+    weighted = [sample.normalised * sample.stocks.number**POWER for sample in samples]
+    return standard_ranks(np.concatenate(weighted))
 
 
 def choose_features(fit: Sequence[Sample], checks: Sequence[Sample]) -> np.ndarray:
@@ -39,7 +40,7 @@ def choose_features(fit: Sequence[Sample], checks: Sequence[Sample]) -> np.ndarr
 
     def score(chosen: np.ndarray) -> float:
         weights = equations.among(chosen).ridge(ALPHA)
-        return float(mean_spearman(checks, [each[:, chosen] @ weights for each in inputs]))
+        return float(mean_spearman(checks, [rows[:, chosen] @ weights for rows in inputs]))
 
     order = np.argsort(-np.abs(equations.cross) / spread, kind="stable")
     return toggle_search(np.zeros(len(order), bool), order, score)
@@ -52,7 +53,8 @@ def _equations(samples: Sequence[Sample]) -> NormalEquations:
     return NormalEquations(gram, target @ stacked(samples, months_and_averages), len(target))
 
 
-@remembered_lately
+@shared
 def _sums(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """XᵀX, and the sum of each column."""
     inputs = sample.take(months_and_averages).astype(float)
     return inputs.T @ inputs, inputs.sum(0)

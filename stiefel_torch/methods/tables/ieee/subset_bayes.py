@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import zero_filled
-from stiefel_torch.inputs.memory import remembered_lately
+from stiefel_torch.inputs.features import demeaned, zero_filled
+from stiefel_torch.inputs.shared import shared
+from stiefel_torch.maths.ridge import NormalEquations, pooled
 from stiefel_torch.methods.tables.base import RankingMethod, Sample, TrainingData, mean_spearman
-from stiefel_torch.methods.tables.gram import NormalEquations, centred, total
 from stiefel_torch.methods.tables.ieee.search import toggle_search
 
 _ALPHAS = np.logspace(-1, 7, 33)  # from almost no prior to almost no data, in steps of a factor of 1.8
@@ -20,10 +20,10 @@ class SubsetBayes(RankingMethod):
 
     def fit(self, data: TrainingData) -> Self:
         fit, checks = data.selection(self.config.windows.validation)
-        alpha = likeliest_alpha(total(map(_equations, fit)))
+        alpha = likeliest_alpha(pooled(map(_equations, fit)))
         chosen = choose_periods(fit, checks, alpha)
         kept = [*(fit[position] for position in np.flatnonzero(chosen)), *data.history[len(fit) :]]
-        self.weights = total(map(_equations, kept)).ridge(alpha)
+        self.weights = pooled(map(_equations, kept)).ridge(alpha)
         self.choice = f"{len(kept)} of {len(data.history)} periods"
         return self
 
@@ -36,27 +36,25 @@ def likeliest_alpha(equations: NormalEquations) -> float:
 
     The posterior mean under that Gaussian prior is the ridge solution at this alpha.
     """
-    variances, axes = np.linalg.eigh(equations.gram)
-    explained = (equations.cross @ axes) ** 2 @ (1 / (variances[:, None] + _ALPHAS))
-    complexity = np.log1p(variances[:, None] / _ALPHAS).sum(0)
-    return float(_ALPHAS[np.argmin(equations.rows * np.log(equations.rows - explained) + complexity)])
+    return equations.path().likeliest(_ALPHAS, target_squares=equations.rows)
 
 
 def choose_periods(fit: Sequence[Sample], checks: Sequence[Sample], alpha: float) -> np.ndarray:
     """Start from all of `fit`, and drop one period at a time, for good, while the Spearman on `checks` rises."""
     parts, inputs = [_equations(sample) for sample in fit], [check.take(zero_filled).astype(float) for check in checks]
-    latest, pooled = np.ones(len(fit), bool), total(parts)
+    latest, kept = np.ones(len(fit), bool), pooled(parts)
 
     def score(chosen: np.ndarray) -> float:
-        nonlocal latest, pooled
+        # The equations of the mask that was scored last are updated, and not summed anew.
+        nonlocal latest, kept
         for position in np.flatnonzero(chosen != latest):
-            pooled = pooled + parts[position] if chosen[position] else pooled - parts[position]
-        latest, weights = chosen, pooled.ridge(alpha)
-        return float(mean_spearman(checks, [each @ weights for each in inputs]))
+            kept = kept + parts[position] if chosen[position] else kept - parts[position]
+        latest, weights = chosen, kept.ridge(alpha)
+        return float(mean_spearman(checks, [rows @ weights for rows in inputs]))
 
     return toggle_search(latest, range(len(fit)), score, undo=False)
 
 
-@remembered_lately
+@shared
 def _equations(sample: Sample) -> NormalEquations:
-    return NormalEquations.of(centred(sample.take(zero_filled)), sample.normalised)
+    return NormalEquations.of(demeaned(sample.take(zero_filled)), sample.normalised)

@@ -1,0 +1,70 @@
+"""A method on a panel of prices."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping
+from typing import ClassVar, Self
+
+import numpy as np
+
+from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.user_parts import UserParts
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.methods.base import Method
+
+
+class PanelMethod(Method[PanelInputs, PanelInputs]):
+    """Scores a panel's stocks from their past. A subclass needs only `fit` and `predict`."""
+
+    uses_device = True
+    reads_doubts: ClassVar[bool] = True  # if false, `predict` can skip marking a frame's doubtful returns
+
+    def __init__(self, settings: ModelSettings, parts: UserParts | None = None) -> None:
+        super().__init__()
+        self.settings = settings
+        self.parts = parts or UserParts()
+
+    @abstractmethod
+    def predict(self, data: PanelInputs, output: int = 0) -> np.ndarray:
+        """Scores (dates + 1, stocks), NaN where there is none. `output` is a position in `settings.horizons`.
+
+        Row t is made from the rows before t, and aims at the return that starts in row t + delay. The last row is for
+        the period after the data.
+        """
+
+    def for_refit(self) -> Self:
+        return type(self)(self.settings, self.parts)
+
+    @classmethod
+    def suits(cls, fields: Collection[str], settings: ModelSettings) -> bool:
+        """Whether a run on data with these `fields` has this method among its baselines."""
+        return True
+
+    @property
+    def lookback(self) -> int | None:
+        """How many earlier rows a score depends on; None if on all of them."""
+        return self.settings.depth
+
+    @property
+    def least_history(self) -> int:
+        """How many earlier rows a score needs."""
+        return 1
+
+    def check_history(self, panel: Panel, ahead: int = 0) -> None:
+        """Refuse data that are too short for any score. `ahead` is 1 if that score must be for one of their rows."""
+        days, needed = len(panel.returns), self.least_history + ahead
+        if days < needed:
+            raise StiefelError(f"too few days: the data have {days} returns, and the model needs {needed}")
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Take back what `arrays` gave."""
+        return self
+
+    def predict_without_each_channel(self, data: PanelInputs) -> dict[str, np.ndarray]:
+        """For each channel, the scores with it held at its mean. What they lose is what that channel adds."""
+        return {}
+
+    def lag_shapes(self) -> dict[str, np.ndarray]:
+        """What was learnt, to draw: titles, and weights in which entry k is for lag k + 1."""
+        return {}

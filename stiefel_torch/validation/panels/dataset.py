@@ -1,0 +1,225 @@
+"""A panel of prices, as an experiment meets it."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.model import GOALS
+from stiefel_torch.config.run import BASELINES, TrainConfig
+from stiefel_torch.data.doubts import treatments_of
+from stiefel_torch.data.files.names import BARS
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.methods.filters import FilterMethod
+from stiefel_torch.methods.panel import PanelMethod
+from stiefel_torch.methods.user import UserModel
+from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
+from stiefel_torch.validation.panels import protocols
+from stiefel_torch.validation.panels.books import traded_market
+from stiefel_torch.validation.panels.chosen import already_chosen_on
+from stiefel_torch.validation.panels.facts import PanelFacts
+from stiefel_torch.validation.panels.metrics import METRICS
+from stiefel_torch.validation.panels.notes import notes_on
+from stiefel_torch.validation.panels.overlap import overlapping_returns
+from stiefel_torch.validation.panels.scoring import Scorer
+from stiefel_torch.validation.result import DAILY, DOUBTFUL, LAG_SHAPES, Result
+from stiefel_torch.validation.scores import Scores
+from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol, Split
+
+_UNBELIEVABLE_IC = 0.8  # a good signal has 0.05
+
+
+class PanelDataset(Dataset):
+    """`panel`, split and scored by `metrics` as `config` says."""
+
+    # The cosine can reward the market's direction, and both it and the IC play down a crash.
+    deciding_metrics = ("cosine", "ic", "factor_return")
+    keeps_refits = False  # storing the predictions twice would cost about as much as making them again
+    config: TrainConfig
+
+    def __init__(self, panel: Panel, config: TrainConfig, metrics: Sequence[str] = METRICS) -> None:
+        self.panel, self.config, self.metrics = panel, config, metrics
+        self.periods, self.stocks = panel.returns.index, panel.returns.shape[1]
+        self.horizon = config.horizons[0]
+        self.leading_protocol = GOALS[config.goal].protocol
+        self.treatments = treatments_of(panel.doubts)
+
+    def protocols(self, methods: Mapping[str, PanelMethod], model: str | None) -> list[Protocol]:
+        in_sample = protocols.in_sample(self.panel, self.config)
+        if model is not None and methods[model].is_users:
+            in_sample = Protocol(IN_SAMPLE, "not run: your model is fitted only inside the splits.")
+        # Nothing else shows that a user's own object works at all, so its failure on later dates is an error.
+        has_users = any(method.is_users for method in methods.values())
+        later_dates = replace(protocols.walk_forward(self.panel, self.config), required=has_users)
+        return [in_sample, protocols.stock_folds(self.panel, self.config), later_dates]
+
+    def fold(self, protocol: Protocol, split: Split) -> "PanelFold":
+        return PanelFold(self, protocol.name, split)
+
+    def fingerprint(self) -> str:
+        """Of the returns, the members and the groups."""
+        returns = frame_hash(self.panel.returns)
+        parts = [] if self.panel.members is None else [np.packbits(self.panel.members).tobytes()]
+        if self.panel.groups is not None:
+            parts.append(repr(self.panel.groups.tolist()).encode())
+        return hashlib.sha256(b"".join([returns.encode(), *parts])).hexdigest() if parts else returns
+
+    def seconds(self, method: PanelMethod) -> None:
+        """A split's methods share most of their work, and each uses all the cores, so they stay together."""
+
+    def facts(self, outcome: Outcome) -> PanelFacts:
+        final = _final_model(outcome)
+        channels = final is not None and not isinstance(final, FilterMethod)
+        return PanelFacts(
+            goal=self.config.goal,
+            market=self.config.market_removal,
+            data=self.panel.summary,
+            training={} if final is None else final.training,
+            channels=channels,
+            inputs=["returns", *(self.panel.fields if channels else ())],
+            weights=[name for name, method in outcome.methods.items() if method.gives_weights],
+        )
+
+    def with_outputs(self, result: Result, outcome: Outcome) -> Result:
+        tables = {DAILY: _daily(result), DOUBTFUL: self.panel.doubt_table()}
+        result = replace(result, tables=tables, refits=_refitted_filters(outcome))
+        if (final := _final_model(outcome)) is not None:
+            result.arrays = final.arrays()
+            if shapes := final.lag_shapes():
+                tables[LAG_SHAPES] = pd.DataFrame(shapes)
+        if LATER_DATES in outcome.refits:
+            rows = outcome.protocols[LATER_DATES].periods
+            dates, stocks = self.periods[rows.start : rows.stop], self.panel.returns.columns
+            result.market = traded_market(self.panel, rows)
+            result.predictions = {
+                name: pd.DataFrame(take_predictions(refits), dates, stocks, copy=False)
+                for name, refits in outcome.refits[LATER_DATES].items()
+            }
+        return result
+
+    def with_warnings(self, result: Result, outcome: Outcome) -> Result:
+        result = replace(result, notes=notes_on(self.panel, self.config, outcome))
+        if LATER_DATES in outcome.refits:
+            result = self._with_leaks_noted(result, outcome.methods[outcome.model])
+        held_out = [protocol for name, protocol in outcome.protocols.items() if name != IN_SAMPLE]
+        chosen_on = self.config.chosen_on
+        return result.with_caveats(
+            already_chosen_on(chosen_on, self.panel, held_out) if chosen_on else None, overlapping_returns(self.panel)
+        )
+
+    def _with_leaks_noted(self, result: Result, model: PanelMethod) -> Result:
+        """No split keeps the target out of a further input, or out of a signal that a user's model finds elsewhere."""
+        if isinstance(model, UserModel) and model.ignores_its_data(self.panel):
+            note = f"{result.model!r} does not predict from the data given, so it could not be checked for look-ahead."
+            result, source = replace(result, verdict=[*result.verdict, note]), "the model's signal"
+        else:
+            source = " or ".join(repr(name) for name in self.panel.fields if name not in BARS)
+        _, ic = result.protocols[LATER_DATES].leading(result.model, "ic")
+        if source and (ic.mean or 0) > _UNBELIEVABLE_IC:
+            return result.with_caveats(f"No forecast is so close to its target: {source} seems to hold a later return.")
+        return result
+
+
+class PanelFold(Fold):
+    """One split of a panel. A fit gets a cut of the panel, from which nothing that is held out can be reached."""
+
+    def __init__(self, dataset: PanelDataset, protocol: str, split: Split) -> None:
+        self._dataset, self._protocol, self._split = dataset, protocol, split
+        self._cuts: dict[tuple[range, tuple[int, ...] | None], PanelInputs] = {}
+        self._scored_stocks = dataset.panel.cut(range(len(dataset.periods)), split.score_stocks)
+        self._scorer = self._scorer_for(dataset.horizon)
+
+    def training_data(self, method: PanelMethod) -> PanelInputs:
+        return self._cut(self._split.fit_periods, self._split.fit_stocks)
+
+    def predict(self, name: str, method: PanelMethod, output: int = 0) -> np.ndarray:
+        """(periods, stocks)."""
+        return self._held_out(method.predict(self._inputs(method), output))
+
+    def score(self, predicted: np.ndarray, metrics: Sequence[str] | None = None) -> Scores:
+        by_stock = self._protocol == OTHER_STOCKS and metrics is None  # for the intervals of the final scores
+        return self._scorer.score(predicted, metrics or self._dataset.metrics, by_stock)
+
+    def completed(self, refit: Refit, name: str, method: PanelMethod, is_model: bool) -> Refit:
+        if is_model:
+            refit = refit._replace(by_horizon=self._by_horizon(name, method), by_channel=self._by_channel(method))
+        if self._protocol != LATER_DATES or refit.predictions is None:
+            return refit._replace(predictions=None)
+        dtype = np.float32 if name in BASELINES and not is_model else float  # there are many baselines
+        return refit._replace(predictions=refit.predictions.astype(dtype))
+
+    def _by_horizon(self, name: str, model: PanelMethod) -> dict[str, Scores]:
+        horizons = self._dataset.config.horizons
+        if len(horizons) == 1 or model.settings.horizons != horizons:
+            return {}
+        by_stock = self._protocol == OTHER_STOCKS
+        return {
+            str(horizon): self._scorer_for(horizon).score(self.predict(name, model, output), ["cosine"], by_stock)
+            for output, horizon in enumerate(horizons)
+        }
+
+    def _by_channel(self, model: PanelMethod) -> dict[str, Scores]:
+        if self._protocol != LATER_DATES:
+            return {}
+        without = model.predict_without_each_channel(self._inputs(model))
+        return {channel: self.score(self._held_out(scores), ["cosine"]) for channel, scores in without.items()}
+
+    def _scorer_for(self, horizon: int) -> Scorer:
+        dataset = self._dataset
+        return Scorer(self._scored_stocks, self._split.score_periods, dataset.config, horizon, dataset.treatments)
+
+    def _inputs(self, method: PanelMethod) -> PanelInputs:
+        """The scored periods, after the rows that their predictions need."""
+        periods = self._split.score_periods
+        first = 0 if method.lookback is None else max(0, periods.start - method.lookback)
+        return self._cut(range(first, periods.stop), self._split.score_stocks)
+
+    def _held_out(self, scores: np.ndarray) -> np.ndarray:
+        """The scored periods' rows among a method's scores on its inputs, whose last row is for a later period."""
+        return scores[-len(self._split.score_periods) - 1 : -1]
+
+    def _cut(self, rows: range, stocks: tuple[int, ...] | None) -> PanelInputs:
+        """Methods that need the same rows and stocks share them, and so all that is worked out from them."""
+        if (rows, stocks) not in self._cuts:
+            self._cuts[rows, stocks] = PanelInputs(self._dataset.panel.cut(rows, stocks))
+        return self._cuts[rows, stocks]
+
+
+def take_predictions(refits: list[Refit]) -> np.ndarray:
+    """A method's predictions for all the later dates. They are taken out of its `refits`, to be held only once."""
+    predictions = np.concatenate([refit.predictions for refit in refits if refit.predictions is not None])
+    refits[:] = [refit._replace(predictions=None) for refit in refits]
+    return predictions
+
+
+def frame_hash(frame: pd.DataFrame) -> str:
+    """A hash of a numeric frame's labels and values, whatever file it came from."""
+    digest = hashlib.sha256(repr((frame.index.astype(str).tolist(), frame.columns.tolist())).encode())
+    values = frame.to_numpy(float).T
+    digest.update(np.ascontiguousarray(np.where(np.isnan(values), np.nan, values)).data)  # NaNs differ in their bits
+    return digest.hexdigest()
+
+
+def _final_model(outcome: Outcome) -> PanelMethod | None:
+    """The model as fitted on all the data. A user's own object never is."""
+    return outcome.methods[outcome.model] if IN_SAMPLE in outcome.refits else None
+
+
+def _refitted_filters(outcome: Outcome) -> dict[str, np.ndarray]:
+    """For each held-out protocol, the model's A·beta (splits, horizons, depth), if it is a filter."""
+    if not isinstance(outcome.methods[outcome.model], FilterMethod):
+        return {}
+    return {
+        protocol: np.stack([(refit.arrays["A"] @ refit.arrays["beta"]).T for refit in refits[outcome.model]])
+        for protocol, refits in outcome.refits.items()
+        if protocol != IN_SAMPLE
+    }
+
+
+def _daily(result: Result) -> pd.DataFrame:
+    """The leading scores, with a column for each metric."""
+    table = result.leading_scores.rename(columns={"period": "date"}).set_index(["protocol", "method", "date", "metric"])
+    return table["value"].unstack()[list(METRICS)].dropna(subset="cosine").rename_axis(columns=None).reset_index()

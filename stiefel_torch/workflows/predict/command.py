@@ -1,0 +1,89 @@
+"""From a saved run and new data to the table that `stiefel predict` prints."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.data.text import csv_text
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.validation.panels.facts import PanelFacts
+from stiefel_torch.validation.tables.facts import TableFacts
+from stiefel_torch.workflows.runs import record
+from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
+
+# Each is imported when it is needed, since their libraries take seconds.
+_FORECASTERS = {
+    PanelFacts: "stiefel_torch.workflows.predict.panel:forecast",
+    TableFacts: "stiefel_torch.workflows.predict.table:forecast",
+}
+_HISTORY_HEADER = b"date,asset,factor\n"
+
+
+class Request(NamedTuple):
+    """The command's options."""
+
+    data: Path
+    overrides: Sequence[str] = ()
+    horizon: int | None = None
+    history: Path | None = None
+    holdings: Path | None = None
+
+
+class Forecast(NamedTuple):
+    """A saved run's view of the period after some new data.
+
+    Attributes:
+        ranking: By stock, the best first: its `score` or `weight`, and its `rank`.
+        as_of: The data's last date or period.
+        notes: How it was made, and what was left out.
+        history: The scores that were known at each date's close, if there are any.
+        orders: From a file of holdings to the trades that reach the weights, and notes on them; None for mere scores.
+    """
+
+    ranking: pd.DataFrame
+    as_of: str
+    notes: list[str]
+    history: pd.DataFrame | None = None
+    orders: Callable[[Path], tuple[pd.DataFrame, list[str]]] | None = None
+
+
+def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each stock, best first, and notes on it. The last column is the date of the data."""
+    facts = record.read_facts(run.metrics)
+    forecast: Forecast = resolve_name(_FORECASTERS[type(facts)])(run, facts, request)
+    table, notes = forecast.ranking, forecast.notes
+
+    if request.holdings is not None:
+        if forecast.orders is None:
+            raise StiefelError(f"--holdings needs weights, and {run.path} gives scores: train with goal=trade")
+        orders, notes_on_orders = forecast.orders(request.holdings)
+        orders["rank"] = table["rank"].astype("Int64")
+        table = orders.sort_values("rank", kind="stable")[["weight", "rank", "held", "trade"]]
+        notes += notes_on_orders
+    if request.history is not None:
+        if forecast.history is None:
+            raise StiefelError(f"--history is for training runs, and {run.path} ranks only a table's last period")
+        write_history(request.history, forecast.history)
+        notes.append(f"Wrote {request.history}. On dates that the model was trained on, its scores are in sample.")
+    return table.rename_axis("stock").reset_index().assign(as_of=forecast.as_of), notes
+
+
+def write_history(path: Path, history: pd.DataFrame) -> None:
+    """A CSV of date, asset and factor: alphalens's factor, once indexed by its first two columns."""
+    path = path.expanduser()
+    if path.exists():
+        with path.open("rb") as existing:
+            if existing.read(len(_HISTORY_HEADER)) not in (b"", _HISTORY_HEADER):
+                raise StiefelError(f"{path} exists and is not an earlier history; choose another --history file")
+    values = history.to_numpy()
+    dates, stocks = np.nonzero(~np.isnan(values))
+    table = {
+        "date": pd.Categorical.from_codes(dates, history.index.astype(str)),
+        "asset": pd.Categorical.from_codes(stocks, history.columns),
+        "factor": values[dates, stocks],
+    }
+    write_atomically(path, csv_text(pd.DataFrame(table)))
