@@ -50,15 +50,16 @@ def block_ridge(examples: Examples) -> BlockRidge:
     """For each output, the ridge whose scores correlate best with the targets of the blocks that it did not see."""
     first, *later = (block.held_out for block in examples.blocks())
     blocks = [first, *(periods[min(examples.gap, len(periods) // 2) :] for periods in later)]  # no two share a return
-    means, squared_means, within = map(np.stack, zip(*(_moments(examples, periods) for periods in blocks), strict=True))
+    period_means, within = zip(*(_moments(examples, periods) for periods in blocks), strict=True)
 
     # The inputs vary within periods, and between them. Demeaned scores see only the first.
-    centre = means.mean(0)
-    total = within + squared_means - np.outer(centre, centre)
+    centre = np.mean([means.mean(0) for means in period_means], axis=0)
+    between = [(means - centre).T @ (means - centre) / len(means) for means in period_means]
+    total = np.add(within, between)
     variance = total.mean(0).diagonal()
     scale = reciprocal(np.sqrt(np.where(variance > (_LEAST_SPREAD * centre) ** 2, variance, 0)))
-    covariances = (within if examples.demeaned else total) * np.outer(scale, scale)
-    crosses = np.stack([_cross(examples, periods) for periods in blocks]) * scale
+    covariances = (np.stack(within) if examples.demeaned else total) * np.outer(scale, scale)
+    crosses = np.stack([_cross(examples, periods, centre) for periods in blocks]) * scale
     parts = [NormalEquations(covariance, cross, rows=1) for covariance, cross in zip(covariances, crosses, strict=True)]
     whole = pooled(parts)
 
@@ -108,29 +109,31 @@ def starting_ensemble(ridge: BlockRidge, factors: int, has_network: bool, is_ran
     )
 
 
-def _moments(examples: Examples, periods: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Means over a sample of `periods`: of a period's mean inputs, of their outer product, and of its covariance."""
+def _moments(examples: Examples, periods: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """From a sample of `periods`: the mean inputs of each that has targets, and their mean covariance within one."""
     every = max(1, len(periods) * examples.inputs.shape[-1] // _COVARIANCE_CELLS)
-    period_means, covariance, counted_periods = [], torch.zeros(()), torch.zeros(())
+    period_means, covariance = [], torch.zeros(())
     for inputs, _, mask in examples.in_parts(periods[::every]):
         counted = mask.any(1, keepdim=True)
         shares = counted.to(inputs.dtype) / count(counted).clamp_min(1)
         mean = (shares @ inputs.mT).mT
         deviations = (inputs - mean).mul_(shares.sqrt())
         covariance = covariance + (deviations @ deviations.mT).sum(0).double()
-        counted_periods = counted_periods + counted.any(-1).sum()
-        period_means.append(mean[..., 0])
-    means, number = torch.cat(period_means).double().cpu().numpy(), max(1, int(counted_periods))
-    return means.sum(0) / number, means.T @ means / number, covariance.cpu().numpy() / number
+        period_means.append(mean[counted.any(-1)[:, 0], :, 0])
+    means = torch.cat(period_means).double().cpu().numpy()
+    if not len(means):
+        means = np.zeros((1, means.shape[1]))
+    return means, covariance.cpu().numpy() / len(means)
 
 
-def _cross(examples: Examples, periods: Tensor) -> np.ndarray:
+def _cross(examples: Examples, periods: Tensor, centre: np.ndarray) -> np.ndarray:
     """The inputs' mean covariance (outputs, inputs) with targets of variance one."""
-    total = torch.zeros(())
+    products = target_sums = torch.zeros(())
     for inputs, targets, mask in examples.in_parts(periods):
         weights = unit(targets) / count(mask).clamp_min(1).sqrt()
-        total = total + (weights @ inputs.mT).sum(0).double()
-    return total.cpu().numpy() / len(periods)
+        products = products + (weights @ inputs.mT).sum(0).double()
+        target_sums = target_sums + weights.sum((0, 2)).double()
+    return (products.cpu().numpy() - np.outer(target_sums.cpu().numpy(), centre)) / len(periods)
 
 
 def _standardised(weights: np.ndarray, covariance: np.ndarray) -> np.ndarray:
