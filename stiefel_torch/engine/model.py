@@ -39,7 +39,7 @@ class FactorModel(ManifoldModule):
 
     def forward(self) -> Tensor:
         """A·beta, the linear weights on the inputs: (models, outputs, inputs)."""
-        return (self.A @ self.beta).mT
+        return torch.bmm(self.A, self.beta).mT
 
     def factors(self, inputs: Tensor) -> Tensor:
         """From inputs (periods, inputs, stocks), or each model's own, to (models, periods, factors, stocks)."""

@@ -1,5 +1,6 @@
 """The optimisers that a config can name, and a step of any optimiser."""
 
+import functools
 import inspect
 import math
 import warnings
@@ -60,8 +61,7 @@ def take_step(optimizer: Optimizer, evaluate: Callable[[], float]) -> bool:
 
 def searches(optimizer: Optimizer) -> bool:
     """Whether the optimiser evaluates the loss itself, as a line search does."""
-    closure = inspect.signature(optimizer.step).parameters.get("closure")
-    return closure is not None and closure.default is closure.empty
+    return _needs_closure(type(optimizer).step)
 
 
 def is_adam(optimizer: Optimizer) -> bool:
@@ -71,6 +71,12 @@ def is_adam(optimizer: Optimizer) -> bool:
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+@functools.cache
+def _needs_closure(step: Callable[..., Any]) -> bool:
+    closure = inspect.signature(step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty
 
 
 def _backtrack(*functions: Any, phi0: float, derphi0: float, old_phi0: float | None, **_: Any) -> float | None:

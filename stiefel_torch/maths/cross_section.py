@@ -102,7 +102,7 @@ def length(values: Any) -> Any:
 def reciprocal(sizes: Any) -> Any:
     """1 / size, and zero where there is nothing to scale."""
     xp = library(sizes)
-    return 1 / xp.where(sizes > 0, sizes, xp.inf)
+    return xp.reciprocal(xp.where(sizes > 0, sizes, xp.inf))
 
 
 def unit(values: Values) -> Values:

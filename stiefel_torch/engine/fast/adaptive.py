@@ -23,7 +23,6 @@ from stiefel_torch.config.training import TrainingSettings
 from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.engine.optimizers import is_adam
 from stiefel_torch.engine.schedules import Schedule, fading
-from stiefel_torch.maths.cross_section import unit
 
 # These took the fewest steps on the challenge's training set, on daily markets and on feature tables.
 _GAIN, _FADE = 0.4, 0.03  # the rate is multiplied by exp(gain · cosine of successive gradients - fade)
@@ -65,7 +64,7 @@ class AdaptiveSchedule(Schedule):
         """
         a, beta = self._a, self._beta
         factors, outputs = beta.shape[-2:]
-        outside_span = a.grad - a @ (a.mT @ a.grad)
+        outside_span = a.grad.baddbmm(a, a.mT.bmm(a.grad), alpha=-1)  # grad - A Aᵀ grad
         a.grad = outside_span
         if outputs > 1 or not self._ignores_scale:  # one unit beta would change nothing
             damping = _DAMPING * outputs * torch.eye(factors, dtype=a.dtype, device=a.device)
@@ -76,7 +75,8 @@ class AdaptiveSchedule(Schedule):
 
     @torch.no_grad()
     def before_step(self, step: int, loss: float) -> None:
-        direction = unit((self._a @ self._beta.grad + self._a.grad @ self._beta).flatten())  # the gradient in A·beta
+        gradient = torch.baddbmm(self._a.bmm(self._beta.grad), self._a.grad, self._beta).flatten()  # that in A·beta
+        direction = gradient / (float(gradient @ gradient) ** 0.5 or 1.0)
         if step == 0:
             self._begin(loss)
         elif self._settings.schedule == "adaptive":
@@ -93,7 +93,7 @@ class AdaptiveSchedule(Schedule):
     @torch.no_grad()
     def after_step(self) -> None:
         if self._ignores_scale:  # the loss ignores beta's length, but the size of a step does not
-            self._beta.copy_(normalize(self._beta, dim=-2))
+            normalize(self._beta, dim=-2, out=self._beta)
 
     def _begin(self, loss: float) -> None:
         """Set the first rate, and note the gradients' sizes, by which Adam will divide."""

@@ -115,7 +115,7 @@ class FastCosine:
 def inverse_length(squares: Tensor) -> Tensor:
     """1 / |S| from <S, S> (..., periods), and zero in a period that holds only the others' rounding error."""
     rounding = squares.mean(-1, keepdim=True) * (_ROUNDING * torch.finfo(squares.dtype).eps) ** 2
-    inverse = squares.where(squares > rounding, torch.inf).rsqrt()
+    inverse = squares.rsqrt().masked_fill_(squares <= rounding, 0)
     return inverse + 0 * rounding  # an overflow must show, and zero times infinity is NaN
 
 

@@ -7,21 +7,19 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.fft import irfft, rfft
-from torch.nn.functional import pad
 
 from stiefel_torch.engine.device import working_set
 from stiefel_torch.engine.fast.cosine import InnerProducts
 from stiefel_torch.maths.cross_section import inner, reciprocal
-from stiefel_torch.maths.time_series import pad_dates
 
 _DATES = -2  # the axis along which every FFT here runs
 
 
 class _Block(NamedTuple):
-    """A few stocks, enough to fill the processor's cache. Row j of their convolution predicts date j + 1."""
+    """A few stocks, enough to fill the processor's cache."""
 
     spectrum: Tensor  # of the returns: (frequencies, stocks)
-    targets: Tensor  # (outputs, FFT length, stocks), zero on the rows that are not predicted
+    targets: Tensor  # (outputs, periods, stocks)
     mask: Tensor | None
 
 
@@ -37,47 +35,44 @@ class LagDesign:
     def __init__(self, returns: Tensor, targets: Tensor, mask: Tensor | None = None) -> None:
         outputs, self.periods, stocks = targets.shape
         self.depth = len(returns) - self.periods
-        self.length = fft_length(len(returns) - 1)  # the last date is nobody's lag
-        self._margins = (self.depth - 1, self.length - len(returns) + 1)  # the rows before and after those predicted
-        self._predicted = slice(self.depth - 1, len(returns) - 1)
+        past = returns[:-1]  # the last date is nobody's lag
+        self.length = fft_length(len(past))
 
         self.blocks = []
-        squares = returns.new_zeros(len(returns) - 1)
+        squares = []
         width = max(4, working_set(returns.device) // (outputs * self.length))
         for first in range(0, stocks, width):
             columns = slice(first, first + width)
-            past = returns[:-1, columns]
-            squares += inner(past, past)
-            spectrum = rfft(pad_dates(past, 0, self._margins[1]), dim=_DATES)
-            counted = None if mask is None else pad_dates(mask[..., columns], *self._margins).to(returns.dtype)
-            self.blocks.append(_Block(spectrum, pad_dates(targets[..., columns], *self._margins), counted))
-        self._typical_squares = squares.unfold(0, self.depth, 1).mean(-1)  # each period's <S, S> for a random filter
+            squares.append(inner(past[:, columns], past[:, columns]))
+            counted = None if mask is None else _stock_by_stock(mask[..., columns].to(returns.dtype))
+            self.blocks.append(_Block(self._rfft(past[:, columns]), _stock_by_stock(targets[..., columns]), counted))
+        # Each period's <S, S> for a random filter.
+        self._typical_squares = _total(squares).unfold(0, self.depth, 1).mean(-1)
 
     def inner_products(self, weights: Tensor) -> InnerProducts:
-        scores = list[Tensor]()
-        overlap, squares = weights.new_zeros(2, *weights.shape[:2], self.length)
+        scores, overlaps, squares = [], [], []
         for block, block_scores in zip(self.blocks, self._convolve(weights), strict=True):
             if block.mask is not None:
                 block_scores *= block.mask
-            overlap += inner(block_scores, block.targets)
-            squares += inner(block_scores, block_scores)
+            overlaps.append(inner(block_scores, block.targets))
+            squares.append(inner(block_scores, block_scores))
             scores.append(block_scores)
 
         def backward(p: Tensor, q: Tensor) -> Tensor:
-            p, q = pad(p, self._margins).unsqueeze(-1), pad(q, self._margins).unsqueeze(-1)
+            p, q = p.unsqueeze(-1), q.unsqueeze(-1)
             # The gradient in the scores is p·y + q·S. It is made in their place.
             return self._correlate(
                 block_scores.mul_(q).addcmul_(block.targets, p)
                 for block, block_scores in zip(self.blocks, scores, strict=True)
             )
 
-        return InnerProducts(overlap[..., self._predicted], squares[..., self._predicted], backward)
+        return InnerProducts(_total(overlaps), _total(squares), backward)
 
     def by_period(self, values: Tensor) -> Tensor:
         return values
 
     def correlation(self) -> Tensor:
-        scale = pad(reciprocal(self._typical_squares.sqrt()), self._margins).unsqueeze(-1)
+        scale = reciprocal(self._typical_squares.sqrt()).unsqueeze(-1)
         return self._correlate(block.targets * scale for block in self.blocks)
 
     def scores(self, weights: Tensor) -> Tensor:
@@ -85,26 +80,40 @@ class LagDesign:
         widths = [block.spectrum.shape[-1] for block in self.blocks]
 
         def convolve(filters: Tensor) -> Tensor:
-            return torch.cat([part[..., self._predicted, :] for part in self._convolve(filters)], -1)
+            return torch.cat(list(self._convolve(filters)), -1)
 
         def correlate(series: Tensor) -> Tensor:
-            return self._correlate(pad_dates(part, *self._margins) for part in series.split(widths, -1))
+            return self._correlate(series.split(widths, -1))
 
         return _LinearMap.apply(weights, convolve, correlate)
 
     def _convolve(self, weights: Tensor) -> Iterator[Tensor]:
-        """Each block's scores: (models, outputs, FFT length, stocks)."""
+        """Each block's scores (models, outputs, periods, stocks). The first period is the first with all its lags."""
         response = rfft(weights, self.length).unsqueeze(-1)
-        return (irfft(block.spectrum * response, self.length, dim=_DATES) for block in self.blocks)
+        for block in self.blocks:
+            yield irfft(block.spectrum * response, self.length, dim=_DATES).narrow(_DATES, self.depth - 1, self.periods)
 
     def _correlate(self, series: Iterable[Tensor]) -> Tensor:
         """The transpose of `_convolve`: for each lag, the inner product of the lagged returns with `series`."""
-        # rfft(series) · conj(returns) is taken as conj(conj(rfft(series)) · returns), which copies no returns.
         spectra = [
-            rfft(part, dim=_DATES).conj_physical_().mul_(block.spectrum).sum(-1)
+            self._rfft(part).conj_physical_().mul_(block.spectrum).sum(-1)
             for block, part in zip(self.blocks, series, strict=True)
         ]
-        return irfft(sum(spectra[1:], spectra[0]).conj_physical_(), self.length)[..., : self.depth]
+        oldest_lag_first = irfft(_total(spectra), self.length)[..., : self.depth]
+        return oldest_lag_first.flip(-1)
+
+    def _rfft(self, values: Tensor) -> Tensor:
+        """Down the dates. The transposes make torch pad and store the result stock by stock."""
+        return rfft(values.mT, self.length).mT
+
+
+def _total(by_block: list[Tensor]) -> Tensor:
+    return sum(by_block[1:], by_block[0])
+
+
+def _stock_by_stock(values: Tensor) -> Tensor:
+    """The same values, with each stock's dates together in memory, as an FFT returns them."""
+    return values.mT.contiguous().mT
 
 
 class _LinearMap(torch.autograd.Function):
