@@ -4,8 +4,11 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
+
+from stiefel_torch.maths.cross_section import library
 
 _LEAST_VARIANCE = 1e-14  # of the mean variance: below it, an eigenvalue is rounding error
 
@@ -14,14 +17,16 @@ _LEAST_VARIANCE = 1e-14  # of the mean variance: below it, an eigenvalue is roun
 class NormalEquations:
     """All that a linear regression needs of its rows, in float64. Those of two sets of rows add up.
 
+    They are NumPy arrays. Sums, `path` and its `weights` also work on tensors.
+
     Attributes:
         gram: XᵀX, (inputs, inputs).
         cross: Xᵀy, (inputs,); or (targets, inputs) for several targets at once.
         rows: The number of rows.
     """
 
-    gram: np.ndarray
-    cross: np.ndarray
+    gram: Any
+    cross: Any
     rows: float
 
     @classmethod
@@ -54,8 +59,8 @@ class NormalEquations:
 
     def path(self) -> "RidgePath":
         """The ridge for many penalties, at the cost of one eigendecomposition."""
-        variances, axes = np.linalg.eigh(self.gram)
-        variances = variances.clip(min=max(_LEAST_VARIANCE * variances.mean(), 1e-300))
+        variances, axes = library(self.gram).linalg.eigh(self.gram)
+        variances = variances.clip(min=max(_LEAST_VARIANCE * float(variances.mean()), 1e-300))
         return RidgePath(variances, axes, self.cross @ axes, self.rows)
 
 
@@ -63,14 +68,14 @@ class NormalEquations:
 class RidgePath:
     """Normal equations along the principal `axes` of the inputs, where XᵀX is the diagonal of `variances`."""
 
-    variances: np.ndarray
-    axes: np.ndarray
-    cross: np.ndarray
+    variances: Any
+    axes: Any
+    cross: Any
     rows: float
 
-    def weights(self, alphas: np.ndarray) -> np.ndarray:
+    def weights(self, alphas: Any) -> Any:
         """The weights for each penalty: (alphas, inputs), or (alphas, targets, inputs)."""
-        return np.stack([self.cross / (self.variances + alpha) for alpha in alphas]) @ self.axes.T
+        return library(self.cross).stack([self.cross / (self.variances + alpha) for alpha in alphas]) @ self.axes.T
 
     def leverages(self, inputs: np.ndarray, alphas: np.ndarray) -> np.ndarray:
         """(alphas, rows): how much each row of `inputs` moves its own fit, for leave-one-out errors."""

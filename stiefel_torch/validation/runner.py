@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import safetensors.numpy
+from threadpoolctl import ThreadpoolController
 
 from stiefel_torch.validation import cluster, workers
 
@@ -86,9 +87,12 @@ class Runner:
 
         done = len(tasks) - len(waiting)
         here, elsewhere = self.placed(work, waiting)
+        threads = ThreadpoolController()
         for task in here:
             self.report(work.title(task), done, len(tasks))
-            yield task, self._kept(work, task, work(task))
+            with threads.limit(limits=1, user_api="blas"):  # NumPy's idle threads would spin on the cores of torch's
+                output = work(task)
+            yield task, self._kept(work, task, output)
             done += 1
         if elsewhere:
             self.report(work.title(elsewhere[0]), done, len(tasks))

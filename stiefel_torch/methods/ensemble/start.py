@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,7 @@ from stiefel_torch.maths.ridge import NormalEquations, pooled
 from stiefel_torch.methods.ensemble.examples import Examples
 from stiefel_torch.methods.ensemble.models import ensemble_of
 
-_SHRINKAGES = 0.01 * 3.0 ** np.arange(9)  # from nearly none, to each input on its own
+_SHRINKAGES = 0.01 * 3.0 ** torch.arange(9, dtype=torch.float64)  # from nearly none, to each input on its own
 _COVARIANCE_CELLS = 40_000  # of each block: covariances are far larger than their noise, unlike those with the target
 _LEAST_SPREAD = 1e-3  # of an input's size: half precision cannot tell less from a constant
 
@@ -50,34 +49,33 @@ def block_ridge(examples: Examples) -> BlockRidge:
     """For each output, the ridge whose scores correlate best with the targets of the blocks that it did not see."""
     first, *later = (block.held_out for block in examples.blocks())
     blocks = [first, *(periods[min(examples.gap, len(periods) // 2) :] for periods in later)]  # no two share a return
-    period_means, within = zip(*(_moments(examples, periods) for periods in blocks), strict=True)
+    period_means, covariances_within = zip(*(_moments(examples, periods) for periods in blocks), strict=True)
 
     # The inputs vary within periods, and between them. Demeaned scores see only the first.
-    centre = np.mean([means.mean(0) for means in period_means], axis=0)
-    between = [(means - centre).T @ (means - centre) / len(means) for means in period_means]
-    total = np.add(within, between)
+    centre = torch.stack([means.mean(0) for means in period_means]).mean(0)
+    within = torch.stack(covariances_within)
+    total = within + torch.stack([(means - centre).T @ (means - centre) / len(means) for means in period_means])
     variance = total.mean(0).diagonal()
-    scale = reciprocal(np.sqrt(np.where(variance > (_LEAST_SPREAD * centre) ** 2, variance, 0)))
-    covariances = (np.stack(within) if examples.demeaned else total) * np.outer(scale, scale)
-    crosses = np.stack([_cross(examples, periods, centre) for periods in blocks]) * scale
+    scale = reciprocal(variance.where(variance > (_LEAST_SPREAD * centre) ** 2, 0).sqrt())
+    covariances = (within if examples.demeaned else total) * scale.outer(scale)
+    crosses = torch.stack([_cross(examples, periods, centre) for periods in blocks]) * scale
     parts = [NormalEquations(covariance, cross, rows=1) for covariance, cross in zip(covariances, crosses, strict=True)]
     whole = pooled(parts)
 
-    def path(equations: NormalEquations) -> np.ndarray:
+    def path(equations: NormalEquations) -> Tensor:
         per_block = equations.per_row() if equations.rows else equations
         return per_block.path().weights(_SHRINKAGES)
 
-    tried = np.stack([path(whole - part) for part in parts], 1)  # (shrinkages, blocks, outputs, inputs)
+    tried = torch.stack([path(whole - part) for part in parts], 1)  # (shrinkages, blocks, outputs, inputs)
     best = inner(_standardised(tried, covariances), crosses).sum(1).argmax(0)
-    outputs = np.arange(len(best))
+    outputs = torch.arange(len(best))
     without_block = tried[best, :, outputs].swapaxes(0, 1)
-    held_out = (_standardised(without_block, covariances) @ crosses.swapaxes(1, 2)).mean(0)
+    held_out = (_standardised(without_block, covariances) @ crosses.mT).mean(0)
 
     weights = _standardised(path(whole)[best, outputs], covariances.mean(0))
     without_block = _standardised(without_block, covariances.mean(0))
-    correlation = total.mean(0) * np.outer(scale, scale)
-    fields = centre, scale, correlation, weights, without_block, _SHRINKAGES[best], held_out
-    return BlockRidge(*map(torch.from_numpy, fields))
+    correlation = total.mean(0) * scale.outer(scale)
+    return BlockRidge(centre, scale, correlation, weights, without_block, _SHRINKAGES[best], held_out)
 
 
 def starting_ensemble(ridge: BlockRidge, factors: int, has_network: bool, is_random: bool, seed: int) -> FactorModel:
@@ -109,7 +107,7 @@ def starting_ensemble(ridge: BlockRidge, factors: int, has_network: bool, is_ran
     )
 
 
-def _moments(examples: Examples, periods: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def _moments(examples: Examples, periods: Tensor) -> tuple[Tensor, Tensor]:
     """From a sample of `periods`: the mean inputs of each that has targets, and their mean covariance within one."""
     every = max(1, len(periods) * examples.inputs.shape[-1] // _COVARIANCE_CELLS)
     period_means, covariance = [], torch.zeros(())
@@ -120,23 +118,23 @@ def _moments(examples: Examples, periods: Tensor) -> tuple[np.ndarray, np.ndarra
         deviations = (inputs - mean).mul_(shares.sqrt())
         covariance = covariance + (deviations @ deviations.mT).sum(0).double()
         period_means.append(mean[counted.any(-1)[:, 0], :, 0])
-    means = torch.cat(period_means).double().cpu().numpy()
+    means = torch.cat(period_means).double().cpu()
     if not len(means):
-        means = np.zeros((1, means.shape[1]))
-    return means, covariance.cpu().numpy() / len(means)
+        means = means.new_zeros(1, means.shape[1])
+    return means, covariance.cpu() / len(means)
 
 
-def _cross(examples: Examples, periods: Tensor, centre: np.ndarray) -> np.ndarray:
+def _cross(examples: Examples, periods: Tensor, centre: Tensor) -> Tensor:
     """The inputs' mean covariance (outputs, inputs) with targets of variance one."""
     products = target_sums = torch.zeros(())
     for inputs, targets, mask in examples.in_parts(periods):
         weights = unit(targets) / count(mask).clamp_min(1).sqrt()
         products = products + (weights @ inputs.mT).sum(0).double()
         target_sums = target_sums + weights.sum((0, 2)).double()
-    return (products.cpu().numpy() - np.outer(target_sums.cpu().numpy(), centre)) / len(periods)
+    return (products.cpu() - target_sums.cpu().outer(centre)) / len(periods)
 
 
-def _standardised(weights: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def _standardised(weights: Tensor, covariance: Tensor) -> Tensor:
     """`weights` scaled so that their scores have a variance of one."""
     variance = inner(weights @ covariance, weights)[..., None]
-    return weights * reciprocal(np.sqrt(variance.clip(min=0)))
+    return weights * reciprocal(variance.clamp_min(0).sqrt())
