@@ -81,7 +81,7 @@ def search_loop(returns: np.ndarray, draws: int = 1000) -> np.ndarray:
 
 def bare_ffts(returns: torch.Tensor, steps: int) -> None:
     """The floor: one transform for the panel, one for the start, and two for each loss with its gradient."""
-    from stiefel_torch.engine.lags import fft_length
+    from stiefel_torch.engine.fast.lags import fft_length
 
     length = fft_length(returns.shape[1] - 1)
     for block in torch.nn.functional.pad(returns, (0, length - returns.shape[1])).split(max(4, 2**19 // length)):

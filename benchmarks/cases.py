@@ -120,11 +120,12 @@ def feature_table(returns: pd.DataFrame) -> pd.DataFrame:
 
 def sweep(how: str, goal: str, returns: pd.DataFrame, device: str = "cpu", samples: str = "0") -> Callable[[], object]:
     """A sweep's trials, each fitted and scored in each split: as the sweep does it, or with the estimator."""
+    from stiefel_torch.workflows.trials import chunks_of, run_chunks
+
     from stiefel_torch.config.run import TrainConfig
     from stiefel_torch.config.trials import trials_of
     from stiefel_torch.data.frames import as_panel
-    from stiefel_torch.workflows.reserve import divide
-    from stiefel_torch.workflows.trials import chunks_of, run_chunks
+    from stiefel_torch.workflows.sweep.reserve import divide
 
     space = SWEEP | {"training.learning_rate": {"low": 0.4, "high": 1.0}} if int(samples) else SWEEP
     config = TrainConfig.parse({"goal": goal, "device": device, "sweep": {"space": space, "samples": int(samples)}})

@@ -9,7 +9,7 @@ from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.tables.reading import read_ranking_table
-from stiefel_torch.validation.tables.labels import roles, training_data
+from stiefel_torch.validation.tables.labels import predicted_period, training_data, training_rows
 
 METHODS = load(RankConfig, "rank_all").methods
 QUICK = {"trees": {"count": 10}, "neural": {"epochs": 1, "seeds": 1, "folds": 2, "dropout": 0.3, "weight_decay": 0.1}}
@@ -39,11 +39,9 @@ def posed(frame, position=-2, **settings):
     config = RankConfig.parse({**QUICK, **settings})
     table = read_ranking_table(frame, config.table, config.data)
     position %= len(table.periods)
-    past, period = (
-        training_data(table.periods[: position - (config.windows.gap or 0)], config.windows),
-        table.periods[position],
-    )
-    return replace(past, guide=roles(period, table.has_split, config).guide), period.stocks, config
+    earlier, period = table.periods[: position - (config.windows.gap or 0)], table.periods[position]
+    past = training_data([training_rows(period) for period in earlier], config.windows)
+    return replace(past, guide=predicted_period(period, table.has_split, config).guide), period.stocks, config
 
 
 def fair_game(periods=48, stocks=60, span=1, seed=0, linked=True):

@@ -1,10 +1,12 @@
 """Tasks on a Dask cluster."""
 
+import pickle
 import queue
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -78,10 +80,19 @@ def _wait_for_a_worker(client: Any, seconds: float, otherwise: str) -> None:
 
 
 class _Parcel:
-    """Keeps Dask from looking inside a value for keys and nested tasks."""
+    """A value that travels as it was packed, whatever a worker has since cached in it. Dask does not look inside."""
 
     def __init__(self, content: Any) -> None:
-        self.content = content
+        import cloudpickle
+
+        self._pickled = cloudpickle.dumps(content)
+
+    @cached_property
+    def content(self) -> Any:
+        return pickle.loads(self._pickled)
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"_pickled": self._pickled}
 
 
 def _hold(parcel: _Parcel) -> _Parcel:

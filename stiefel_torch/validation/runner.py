@@ -80,7 +80,7 @@ class Runner:
         tasks, waiting = work.tasks(), []
         for task in tasks:
             file = work.file(task)
-            if self.store and file and (content := self.store.kept(file)):
+            if self.store is not None and file and (content := self.store.kept(file)):
                 yield task, work.restored(_unpacked(content))
             else:
                 waiting.append(task)
@@ -113,7 +113,7 @@ class Runner:
         return [task for task in tasks if task not in movable], list(movable)
 
     def _kept(self, work: Work[Task, Output], task: Task, output: Output) -> Output:
-        if self.store and (file := work.file(task)):
+        if self.store is not None and (file := work.file(task)):
             self.store.keep(file, _packed(output))
         return output
 

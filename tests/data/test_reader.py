@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stiefel_torch.data.panel import Summary
 from stiefel_torch.data.reader import read_returns
+from stiefel_torch.data.summary import Summary
 from tests.data.clean_market import TICKERS, assert_same, long, panel, prices, refusal, returns_of, save
 
 PRICES = prices()

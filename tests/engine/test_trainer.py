@@ -11,9 +11,8 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.engine.canonical import canonical_form
 from stiefel_torch.engine.manifold import CholeskyStiefel, orthonormality_error
 from stiefel_torch.engine.model import FactorModel
-from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit, fit_many
 from tests import dense
+from tests.fitting import fitted
 
 
 def settings(training=None, **changes):
@@ -46,45 +45,11 @@ def test_training_reaches_the_optimum_that_scipy_finds(training):
         loss = -dense.mean_cosine(returns, weights)
         return loss.item(), torch.autograd.grad(loss, weights)[0].numpy()
 
-    result = fit(Job(dense.panel(returns), settings(training)))
+    result = fitted(dense.panel(returns), settings(training))
     best = -minimize(objective, np.ones(12), jac=True).fun
     assert dense.mean_cosine(returns, result.filters[0]) == pytest.approx(best, abs=1e-5)
-    assert result.stop.loss == pytest.approx(-best, abs=1e-5)
+    assert result.training["loss"] == pytest.approx(-best, abs=1e-5)
     assert orthonormality_error(result.factors.a) < 1e-14
-
-
-@pytest.mark.parametrize("goal", ["in_sample", "forecast"])
-@pytest.mark.parametrize("shared", [False, True])
-def test_a_model_in_a_batch_ends_where_it_would_alone(goal, shared):
-    panels = [dense.panel(dense.noise(16 + seed, 80, seed, 0.05 * (seed % 2))) for seed in range(4)]
-    trainings = [{}, {"steps": 1, "tolerance": 0.0}, {"learning_rate": 0.05}, {"schedule": "cosine", "steps": 9}]
-    jobs = [
-        Job(panels[1 if shared else seed], settings(training, goal=goal, dtype="float64"))
-        for seed, training in enumerate(trainings)
-    ]
-    batches = set()
-    together = fit_many(jobs, lambda positions, _: batches.add(tuple(positions)))
-    assert batches == {(0, 1, 2, 3)}
-    assert [each.stop.reason for each in together[:2]] == ["converged", "step limit"]
-    for job, result in zip(jobs, together, strict=True):
-        alone = fit(job)
-        assert result.stop.steps == alone.stop.steps
-        torch.testing.assert_close(result.filters, alone.filters, atol=1e-9, rtol=0)
-
-
-def test_a_failing_model_leaves_its_batch_unharmed():
-    returns = dense.noise(6, 80)
-    wild, empty, sound = fit_many(
-        [
-            Job(dense.panel(returns), settings({"learning_rate": 1e30})),
-            Job(dense.panel(returns * 0), settings()),
-            Job(dense.panel(returns), settings()),
-        ]
-    )
-    assert isinstance(wild, StiefelError)
-    assert "NaN" in str(wild)
-    assert "nothing to learn" in str(empty)
-    torch.testing.assert_close(sound.filters, fit(Job(dense.panel(returns), settings())).filters, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -110,15 +75,13 @@ def test_a_failing_model_leaves_its_batch_unharmed():
 )
 def test_every_training_setting_has_an_effect(change):
     returns = dense.noise(6, 60)
-    before, after = (fit(Job(dense.panel(returns), settings({"steps": 4} | each))).filters for each in ({}, change))
+    before, after = (fitted(dense.panel(returns), settings({"steps": 4} | each)).filters for each in ({}, change))
     assert (before - after).abs().max() > 1e-5
 
 
 def test_the_seed_decides_a_random_start_and_nothing_global_is_used():
     returns, state = dense.noise(6, 60), torch.get_rng_state()
-    first, again, other = (
-        fit(Job(dense.panel(returns), settings({"init": "random"}, seed=seed))) for seed in (1, 1, 2)
-    )
+    first, again, other = (fitted(dense.panel(returns), settings({"init": "random"}, seed=seed)) for seed in (1, 1, 2))
     assert torch.equal(first.factors.a, again.factors.a)
     assert not torch.equal(first.factors.a, other.factors.a)
     assert torch.equal(state, torch.get_rng_state())
@@ -130,8 +93,8 @@ def test_eight_horizons_recover_a_planted_subspace_of_three():
     shapes = roots ** lag[:, None]
     returns = dense.planted(shapes @ sizes, 600, 1500)
     horizons = [1, 2, 3, 4, 5, 6, 8, 10]
-    result = fit(Job(dense.panel(returns), settings(depth=30, horizons=horizons)))
-    assert result.stop.reason == "converged"
+    result = fitted(dense.panel(returns), settings(depth=30, horizons=horizons))
+    assert result.training["reason"] == "converged"
     assert result.factors.beta.shape == (3, 8)
     assert result.factors.determined.all()
     assert np.degrees(subspace_angles(result.factors.a.numpy(), shapes)).max() < 10

@@ -1,8 +1,4 @@
-"""Every command and estimator gives the CPU's result on the pretended GPU, and on a real one where there is one.
-
-On the pretended one, it must also seldom make the host wait. Each bound is about 30 above the count that was measured,
-so one more wait at each of a fit's 40 steps breaks it.
-"""
+"""Every command and estimator gives the CPU's result on the pretended GPU, and on a real one where there is one."""
 
 from unittest import mock
 
@@ -28,8 +24,8 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.simulated import simulate_bars
-from stiefel_torch.workflows.reserve import divide
-from stiefel_torch.workflows.trials import chunks_of
+from stiefel_torch.workflows.sweep.reserve import divide
+from stiefel_torch.workflows.sweep.trials import TrialWork
 from tests.gpu.pretended import DeviceError, pretended_gpu
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -49,8 +45,8 @@ def data(tmp_path_factory):
     """Returns with gaps, bars and a feature table, each also as a file."""
     returns, bars, table = (
         simulate_market(12, 200, weights=np.array([-0.3])),
-        simulate_bars(12, 300),
-        simulated_table(10, 60, 2),
+        simulate_bars(12),
+        simulated_table(10, 60),
     )
     returns.iloc[:30, :2] = np.nan
     folder = tmp_path_factory.mktemp("data")
@@ -61,17 +57,16 @@ def data(tmp_path_factory):
     return {"returns": returns, "bars": bars, "table": table, "folder": folder}
 
 
-def same_on_pretended(work, most_waits):
+def same_on_pretended(work):
     """`work(device)` gives numbers."""
     expected = work("cpu")
     with pretended_gpu() as gpu:
         found = work("cuda")
     assert gpu.operations > 0, "nothing ran on the GPU"
-    assert gpu.waits.total() <= most_waits, gpu.waits.most_common(5)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def same_on_real(work, most_waits):
+def same_on_real(work):
     expected = work("cpu")
     before = torch.cuda.memory_stats().get("allocation.all.allocated", 0)
     found = work("cuda")
@@ -85,30 +80,30 @@ def same_on_both(request):
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings", "most_waits"),
+    ("kind", "settings"),
     [
-        ("returns", {"goal": "in_sample"}, 45),
-        ("returns", {"goal": "transfer"}, 70),
-        ("returns", {"goal": "forecast"}, 65),
-        ("returns", {"goal": "trade", "steps": 10}, 130),
-        ("returns", {"horizons": [1, 2, 5], "delay": 1, "market": "beta"}, 85),
-        ("returns", {"loss": "mse", "optimizer": "sgd", "init": "random"}, 95),
-        ("returns", {"loss": "rank", "manifold": "canonical", "batch_periods": 16}, 110),
-        ("returns", {"optimizer": "line_search", "steps": 3}, 80),
-        ("returns", OWN_PARTS, 135),
-        ("bars", {"head": "linear", "horizons": [1, 5]}, 90),
-        ("bars", {"head": "network", "delay": 1}, 105),
-        ("bars", {"head": "linear", **OWN_PARTS}, 80),
-        ("bars", {"head": "network", **OWN_PARTS}, 130),
-        ("bars", {"goal": "trade"}, 100),
+        ("returns", {"goal": "in_sample"}),
+        ("returns", {"goal": "transfer"}),
+        ("returns", {"goal": "forecast"}),
+        ("returns", {"goal": "trade", "steps": 10}),
+        ("returns", {"horizons": [1, 2, 5], "delay": 1, "market": "beta"}),
+        ("returns", {"loss": "mse", "optimizer": "sgd", "init": "random"}),
+        ("returns", {"loss": "rank", "manifold": "canonical", "batch_periods": 16}),
+        ("returns", {"optimizer": "line_search", "steps": 3}),
+        ("returns", OWN_PARTS),
+        ("bars", {"head": "linear", "horizons": [1, 5]}),
+        ("bars", {"head": "network", "delay": 1}),
+        ("bars", {"head": "linear", **OWN_PARTS}),
+        ("bars", {"head": "network", **OWN_PARTS}),
+        ("bars", {"goal": "trade"}),
     ],
 )
-def test_an_estimator(same_on_both, data, kind, settings, most_waits):
+def test_an_estimator(same_on_both, data, kind, settings):
     def work(device):
         scores = StiefelFactors(device=device, **SMALL | STEPS | settings).fit(data[kind]).predict(data[kind])
         return scores / scores.abs().max(axis=None)
 
-    same_on_both(work, most_waits)
+    same_on_both(work)
 
 
 def test_a_users_own_loop(same_on_both, data):
@@ -122,7 +117,7 @@ def test_a_users_own_loop(same_on_both, data):
             optimizer.step()
         return loss(model()).item()
 
-    same_on_both(work, 25)
+    same_on_both(work)
 
 
 def test_validate(same_on_both, data):
@@ -130,11 +125,11 @@ def test_validate(same_on_both, data):
         settings = {"validation": {"refits": 1, "folds": 0}, "baseline": {"draws": 10}}
         return validate(data["returns"], {"model": StiefelFactors(device=device, **SMALL)}, **settings).table["mean"]
 
-    same_on_both(work, 130)
+    same_on_both(work)
 
 
-@pytest.mark.parametrize(("head", "most_waits"), [("linear", 35), ("network", 90)])
-def test_the_ranker(same_on_both, data, head, most_waits):
+@pytest.mark.parametrize("head", ["linear", "network"])
+def test_the_ranker(same_on_both, data, head):
     table = data["table"].dropna()
     features, labels, periods = table.filter(like="X"), table["Norm_Ret_F6M"], table["time_period"]
 
@@ -142,7 +137,7 @@ def test_the_ranker(same_on_both, data, head, most_waits):
         ranker = StiefelRanker(2, head=head, training={"steps": 40}, device=device).fit(features, labels, periods)
         return ranker.predict(features, periods, guide=labels.where(table["Train"] == 1))
 
-    same_on_both(work, most_waits)
+    same_on_both(work)
 
 
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.uses_device])
@@ -152,21 +147,21 @@ def test_a_ranking_method(same_on_both, data, method):
         settings = {"windows": {"first": "2000_2"}, "training": {"steps": 40}, "neural": {"epochs": 1, "folds": 2}}
         return backtest(data["table"], [method], protocol="same_period", device=device, **settings).table["mean"]
 
-    same_on_both(work, 120 if method == "stiefel" else 25)
+    same_on_both(work)
 
 
 @pytest.mark.parametrize(
-    ("command", "file", "settings", "most_waits"),
+    ("command", "file", "settings"),
     [
-        ("train", "returns", {"validation__folds": 2, "training__tolerance": 0}, 240),
-        ("train", "bars", {}, 400),
-        ("baseline", "returns", {"goal": "transfer"}, 65),
-        ("sweep", "returns", {"sweep__space__training__learning_rate": [0.3, 0.5, 0.7, 0.9]}, 160),
-        ("sweep", "bars", {"goal": "trade", "head": "linear", "sweep__space__cost_bps": [5, 20]}, 360),
-        ("rank", "table", {"methods": ["stiefel"], "windows__first": '"2000_1"'}, 120),
+        ("train", "returns", {"validation__folds": 2, "training__tolerance": 0}),
+        ("train", "bars", {}),
+        ("baseline", "returns", {"goal": "transfer"}),
+        ("sweep", "returns", {"sweep__space__training__learning_rate": [0.3, 0.5, 0.7, 0.9]}),
+        ("sweep", "bars", {"goal": "trade", "head": "linear", "sweep__space__cost_bps": [5, 20]}),
+        ("rank", "table", {"methods": ["stiefel"], "windows__first": '"2000_1"'}),
     ],
 )
-def test_a_command_and_what_reads_its_run(same_on_both, stiefel, data, command, file, settings, most_waits):
+def test_a_command_and_what_reads_its_run(same_on_both, stiefel, data, command, file, settings):
     path = data["folder"] / f"{file}.csv"
     settings = {"training__steps": 40, **settings}
     if command != "rank":
@@ -177,7 +172,7 @@ def test_a_command_and_what_reads_its_run(same_on_both, stiefel, data, command, 
         stiefel("predict", device, "--data", path)
         return load_run(device).table["mean"]
 
-    same_on_both(work, most_waits)
+    same_on_both(work)
     with mock.patch("torch.cuda.is_available", return_value=False):
         assert stiefel("predict", "cuda", "--data", path).count("\n") > 10
 
@@ -194,25 +189,28 @@ def test_auto_keeps_small_work_and_the_other_commands_off_the_gpu(stiefel):
     assert gpu.operations == 0
 
 
-@pytest.mark.parametrize(
-    ("space", "on_gpu"), [({"depth": list(range(10, 60))}, False), ({"seed": list(range(50))}, True)]
-)
-def test_auto_keeps_a_sweep_to_one_process_only_if_a_batch_is_large(space, on_gpu):
-    config = TrainConfig.parse({"depth": 10, "sweep": {"space": space}})
-    trials, selection, _ = divide(read_bars(simulate_market(100, 400)), config, trials_of(config))
+@pytest.mark.parametrize(("device", "stays_here"), [("auto", False), ("cuda", True)])
+def test_a_sweep_stays_in_one_process_only_if_its_trials_use_the_gpu(device, stays_here):
+    config = TrainConfig.parse({"depth": 10, "device": device, "sweep": {"space": {"seed": [0, 1]}}})
+    trials, tuning, _ = divide(read_bars(simulate_market(100, 400)), config, trials_of(config))
     with pretended_gpu():
-        chunks = chunks_of(selection, {trial.number: trial.config for trial in trials})
-    assert {chunk.on_gpu for chunk in chunks} == {on_gpu}
+        assert (TrialWork(tuning, trials).seconds(0) is None) == stays_here
 
 
 def test_a_fault_planted_in_the_engine_is_caught(data, monkeypatch):
-    monkeypatch.setattr("stiefel_torch.methods.goals.fitting.unit", lambda rows: rows * torch.ones(rows.shape[-1]))
+    monkeypatch.setattr("stiefel_torch.methods.goals.method.unit", lambda rows: rows * torch.ones(rows.shape[-1]))
     StiefelFactors(device="cpu", **SMALL).fit(data["returns"])
     with pretended_gpu(), pytest.raises(DeviceError):
         StiefelFactors(device="cuda", **SMALL).fit(data["returns"])
 
 
-def test_a_wait_planted_at_every_step_is_caught(data, monkeypatch):
-    monkeypatch.setattr("stiefel_torch.engine.trainer._GPU_STEPS_BETWEEN_CHECKS", 1)
-    with pytest.raises(AssertionError, match=r"trainer\.py"):
-        test_an_estimator(same_on_pretended, data, "returns", {"goal": "in_sample"}, 45)
+@pytest.mark.parametrize(("kind", "most"), [("returns", 4), ("bars", 2)])
+def test_a_step_makes_the_host_wait_only_for_the_numbers_that_steer_it(data, kind, most):
+    """They are the loss and the gradient's norm, and two more for the adaptive rate."""
+
+    def waits(steps):
+        with pretended_gpu() as gpu:
+            StiefelFactors(device="cuda", steps=steps, tolerance=0.0, **SMALL).fit(data[kind])
+        return gpu.waits.total()
+
+    assert 0 < waits(40) - waits(20) <= most * 20

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stiefel_torch import StiefelError, read_bars
 from stiefel_torch.data.simulated import simulate_bars
 from stiefel_torch.inputs.channels.selection import BARS, Selection
-from stiefel_torch.inputs.channels.windows import Trailing
+from stiefel_torch.maths.time_series import Trailing
 from tests import dense
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from stiefel_torch.config.model import ModelSettings
-from stiefel_torch.validation.decay import decay
+from stiefel_torch.validation.panels.decay import decay
 from tests import dense
 
 

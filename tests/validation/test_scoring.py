@@ -6,14 +6,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import linregress, pearsonr, rankdata, spearmanr
+from scipy.stats import linregress, pearsonr, spearmanr
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import Doubt
-from stiefel_torch.engine.market import past_betas, remove_market
+from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.inputs.targets import remove_market
+from stiefel_torch.maths.time_series import past_betas
 from stiefel_torch.methods.baselines.classic import Reversal
-from stiefel_torch.validation.metrics import Target, centred_ranks
-from stiefel_torch.validation.scoring import Scorer
+from stiefel_torch.validation.panels.metrics import Target
+from stiefel_torch.validation.panels.scoring import Scorer
 from tests import dense
 
 
@@ -23,13 +25,13 @@ def settings(**changes):
 
 def filter_scores(returns, weights, **changes):
     panel, own = dense.panel(returns), settings(depth=len(weights), **changes)
-    return panel, own, Reversal(own).with_filter(weights).scores(panel)
+    return panel, own, Reversal(own).with_filter(weights).predict(PanelInputs(panel))
 
 
 def daily_cosines(returns, weights, **changes):
     panel, own, scores = filter_scores(returns, weights, **changes)
     periods = range(own.depth, len(panel.returns))
-    return Scorer(panel, periods, own).score(scores[own.depth : -1])["as read", "cosine"].values
+    return Scorer(panel, periods, own).score(scores[own.depth : -1])["as read"]["cosine"].values
 
 
 @given(horizon=st.integers(1, 4), missing=st.sampled_from([0, 0.2]), centred=st.booleans(), seed=st.integers(0, 99))
@@ -53,19 +55,8 @@ def test_correlations_and_slopes_are_scipys_on_members_at_the_delay(seed, levels
         kept = members[day - 1] & ~np.isnan(returns[day + delay]) & ~np.isnan(returns[day - 4 : day]).all(0)
         ours, theirs = predicted[day, kept], returns[day + delay, kept]
         expected = [pearsonr(ours, theirs)[0], spearmanr(ours, theirs)[0], linregress(ours / ours.std(), theirs)[0]]
-        found = [scores["as read", metric].values[day - 4] for metric in ("ic", "rank_ic", "factor_return")]
+        found = [scores["as read"][metric].values[day - 4] for metric in ("ic", "rank_ic", "factor_return")]
         np.testing.assert_allclose(found, expected, atol=1e-12)
-
-
-_AWKWARD = [0.0, -0.0, 5e-324, -5e-324, 0.3, 0.1 + 0.2, -0.3, -0.1 - 0.2, 1.0, 1 + 2**-50, 1e300, -np.inf, np.nan]
-
-
-@given(st.lists(st.sampled_from(_AWKWARD) | st.floats(-1, 1), min_size=2, max_size=40))
-def test_ranks_are_scipys_even_where_values_differ_in_their_last_bits(row):
-    values = np.array([row, row[::-1]])
-    ranks = rankdata(values, axis=1, nan_policy="omit")
-    middle = (np.count_nonzero(~np.isnan(row)) + 1) / 2
-    np.testing.assert_array_equal(centred_ranks(values), np.nan_to_num(ranks - middle))
 
 
 def test_the_layout_of_a_panel_in_memory_changes_no_score():
@@ -74,7 +65,7 @@ def test_the_layout_of_a_panel_in_memory_changes_no_score():
     values = panel.returns.to_numpy()
     for laid_out in (values.copy("C"), values[::-1, ::-1].copy("F")[::-1, ::-1], np.r_[values, values].copy("F")[:40]):
         moved = replace(panel, returns=pd.DataFrame(laid_out, copy=False))
-        np.testing.assert_allclose(Reversal(own).with_filter(weights).scores(moved), expected, atol=1e-15)
+        np.testing.assert_allclose(Reversal(own).with_filter(weights).predict(PanelInputs(moved)), expected, atol=1e-15)
 
 
 def test_abstaining_earns_nothing():
@@ -91,9 +82,9 @@ def test_the_less_favourable_treatment_leads():
     doubts[:, 0] = Doubt.SPLIT
     scorer = Scorer(replace(dense.panel(returns), doubts=doubts), range(1, 40), settings(depth=1))
     lucky, unlucky = np.eye(30)[[0] * 39], returns.T[1:] * np.r_[-1, np.ones(29)]
-    assert scorer.score(lucky)["as read", "cosine"].values.mean() > 0.9
+    assert scorer.score(lucky)["as read"]["cosine"].values.mean() > 0.9
     assert scorer.mean_cosine(lucky) == 0
-    assert scorer.score(unlucky)["without doubtful values", "cosine"].values.mean() == pytest.approx(1)
+    assert scorer.score(unlucky)["without doubtful values"]["cosine"].values.mean() == pytest.approx(1)
     assert scorer.mean_cosine(unlucky) < -0.9
 
 
@@ -111,7 +102,7 @@ def test_a_stocks_influence_is_the_slope_in_its_weight():
     predicted, target = dense.noise(7, 5), dense.noise(7, 5, seed=1)
     weight = torch.ones(5, dtype=torch.float64, requires_grad=True)
     torch.cosine_similarity(predicted * weight.sqrt(), target * weight.sqrt(), dim=1).sum().backward()
-    found = Target(target.numpy(), np.ones((7, 5), bool), centred=False).cosines(predicted.numpy(), by_stock=True)
+    found = Target(target.numpy()).cosines(predicted.numpy(), by_stock=True)
     np.testing.assert_allclose(found.by_stock, weight.grad)
 
 
@@ -125,8 +116,8 @@ def test_market_drift_is_not_stock_picking(market):
 def test_removal_by_beta_takes_out_what_the_mean_leaves():
     betas, market = torch.linspace(0.2, 1.8, 30, dtype=torch.float64)[:, None], dense.noise(1, 600, seed=1)
     returns = betas * market + 0.1 * dense.noise(30, 600)
-    torch.testing.assert_close(past_betas(returns, 250)[:, -1], betas[:, 0], atol=0.08, rtol=0)
-    by_mean, by_beta = (remove_market(returns, how, 250)[:, 250:].std() for how in ("mean", "beta"))
+    torch.testing.assert_close(past_betas(returns.T, 250)[-1], betas[:, 0], atol=0.08, rtol=0)
+    by_mean, by_beta = (remove_market(returns.T, how, 250)[250:].std() for how in ("mean", "beta"))
     assert by_beta < 0.3 * by_mean
 
 
@@ -148,7 +139,7 @@ def test_the_factor_return_counts_a_crash_that_halts_the_stock(horizon, delay):
         Scorer(replace(dense.panel(returns), doubts=each), range(1, 12), own).score(predicted)
         for each in (doubts, None)
     )
-    added = marked["as read", "factor_return"].values - unmarked["as read", "factor_return"].values
+    added = marked["as read"]["factor_return"].values - unmarked["as read"]["factor_return"].values
     for row in range(1, 10):
         others, start = predicted[row - 1, 1:], row + delay
         z = (predicted[row - 1, 0] - others.mean()) / others.std()
@@ -160,4 +151,4 @@ def test_a_target_whose_square_would_overflow_sets_its_periods_direction():
     returns, predicted = dense.noise(9, 8), dense.noise(4, 9, 1).numpy()
     returns[3, 5] = 1e200
     scores = Scorer(dense.panel(returns), range(4, 8), settings(depth=4, market="none")).score(predicted)
-    assert scores["as read", "cosine"].values[1] == pytest.approx(predicted[1, 3] / np.linalg.norm(predicted[1]))
+    assert scores["as read"]["cosine"].values[1] == pytest.approx(predicted[1, 3] / np.linalg.norm(predicted[1]))

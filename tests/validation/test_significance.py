@@ -6,10 +6,10 @@ import statsmodels.api as sm
 
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.methods.goals.method import StiefelFilter
-from stiefel_torch.validation.protocols import stock_folds, walk_forward
-from stiefel_torch.validation.sheet import ScoreSheet
+from stiefel_torch.validation.dataset import Fold
+from stiefel_torch.validation.panels.protocols import stock_folds, walk_forward
+from stiefel_torch.validation.scores import ScoreSheet
 from stiefel_torch.validation.significance import estimate, newey_west_variance
-from stiefel_torch.validation.study import Fold
 from tests import dense
 
 

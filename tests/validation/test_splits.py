@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.validation.protocols import stock_folds, walk_forward
+from stiefel_torch.validation.panels.protocols import stock_folds, walk_forward
 from tests import dense
 
 

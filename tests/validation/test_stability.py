@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from stiefel_torch.validation.stability import refitted_columns
+from stiefel_torch.validation.views.learnt import refitted_columns
 
 
 def test_columns_are_paired_in_order_and_signed_to_agree():

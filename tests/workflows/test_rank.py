@@ -12,12 +12,14 @@ from typer.testing import CliRunner
 
 from stiefel_torch import StiefelError, load_run
 from stiefel_torch.cli.main import app
+from stiefel_torch.config import ranking as names
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import RankConfig
+from stiefel_torch.validation.refits import RefitWork
 from stiefel_torch.validation.result import BETAS, LOADINGS, SCORES
-from stiefel_torch.validation.tables.study import Study, run_refit
-from stiefel_torch.workflows import rank, rank_predict
-from stiefel_torch.workflows.parallel import POOL_FROM_SECONDS
+from stiefel_torch.validation.tables.dataset import TableDataset
+from stiefel_torch.workflows import rank
+from stiefel_torch.workflows.predict.command import Request, predict
 from stiefel_torch.workflows.runs.folder import SavedRun
 from tests.ranking_tables import TARGET, fair_game, long_table, small_table
 
@@ -102,7 +104,7 @@ def test_predict_takes_the_leader_and_a_live_period_and_counts_its_stocks(tmp_pa
     live.to_parquet(tmp_path / "live.parquet")
     settings = '--set=methods=["ridge","forest"]', "--set=windows.gap=0", "--set=trees.count=10"
     stiefel("rank", "--data", tmp_path / "past.parquet", "--out", tmp_path / "run", *settings)
-    found, notes = rank_predict.predict(SavedRun.open(tmp_path / "run"), tmp_path / "live.parquet")
+    found, notes = predict(SavedRun.open(tmp_path / "run"), Request(tmp_path / "live.parquet"))
     assert list(found.columns) == ["stock", "score", "rank", "as_of"]
     assert set(found["as_of"]) == {"X"}
     assert "by forest, which led the backtest" in notes[0]
@@ -111,9 +113,11 @@ def test_predict_takes_the_leader_and_a_live_period_and_counts_its_stocks(tmp_pa
 
 def test_only_work_for_a_gpu_is_kept_to_one_process(monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    configs = [RankConfig.parse({"methods": [name], "device": "cuda"}) for name in ("forest", "cnn_lstm")]
-    forest, lstm = (Study.of(rank.load_table(config), config).seconds_to_share(200) for config in configs)
-    assert lstm == 0 < POOL_FROM_SECONDS < forest
+    config = RankConfig.parse({"device": "cuda"})
+    dataset = TableDataset(rank.open_table(config), config, None)
+    forest, lstm = (dataset.seconds(names.METHODS[name](config)) for name in ("forest", "cnn_lstm"))
+    assert lstm is None
+    assert forest > 0
 
 
 def test_predict_names_a_missing_feature(finished, tmp_path):
@@ -131,11 +135,12 @@ def test_an_interrupted_backtest_resumes_with_only_the_missing_or_damaged_refits
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        rank.run(config, tmp_path, None, interrupt)
-    damaged = tmp_path / "tasks/ridge/0011.safetensors"
+        rank.rank(config, tmp_path, None, interrupt)
+    damaged = tmp_path / "tasks/later_dates/1/0000.safetensors"
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    monkeypatch.setattr(rank, "run_refit", lambda study, refit: ran.append(refit) or run_refit(study, refit))
-    rank.run(config, tmp_path, None, lambda *_: None)
+    refit = RefitWork.__call__
+    monkeypatch.setattr(RefitWork, "__call__", lambda work, task: ran.append(task) or refit(work, task))
+    rank.rank(config, tmp_path, None, lambda *_: None)
     assert ran == [("ridge", 0), ("stiefel", 2), ("ridge", 2)]
     for name in ("predictions/stiefel.csv", "predictions/ridge.csv", LOADINGS):
         assert (tmp_path / name).read_bytes() == (folder / "run" / name).read_bytes()

@@ -10,8 +10,8 @@ from stiefel_torch import StiefelError, StiefelFactors, read_bars, read_returns,
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 from stiefel_torch.data.simulated import simulate_bars
-from stiefel_torch.workflows import trials as scoring
-from stiefel_torch.workflows.reserve import divide
+from stiefel_torch.workflows.sweep.reserve import divide
+from stiefel_torch.workflows.sweep.trials import TrialWork
 from tests import dense
 
 SMALL = {"depth": 10, "factors": 2, "baseline__draws": 10}
@@ -62,23 +62,22 @@ def test_a_trials_score_equals_a_fit_by_hand(stiefel, small_file):
 
 
 def test_an_interrupted_sweep_resumes_to_the_same_result(stiefel, small_file, monkeypatch):
-    monkeypatch.setattr(scoring, "_VALUES_IN_A_CHUNK", 1)
-    arguments, scored, real = ("sweep", "--data", small_file, "--out"), [], scoring.score_chunk
+    arguments, scored, real = ("sweep", "--data", small_file, "--out"), [], TrialWork.__call__
     stiefel(*arguments, "whole", **SMALL, **SPACE)
 
-    def flaky(selection, chunk):
-        scored.extend(chunk.configs)
+    def flaky(work, number):
+        scored.append(number)
         if len(scored) == 4:
             raise StiefelError("stopped")
-        return real(selection, chunk)
+        return real(work, number)
 
-    monkeypatch.setattr(scoring, "score_chunk", flaky)
+    monkeypatch.setattr(TrialWork, "__call__", flaky)
     stiefel(*arguments, "parts", fails=True, **SMALL, **SPACE)
     _, truncated, changed, stopped = scored
-    Path(f"parts/trials/{truncated:04}.json").write_text("[[")
-    Path(f"parts/trials/{changed:04}.json").write_text(json.dumps([[changed, 0.9]]))
+    Path(f"parts/trials/{truncated:04}.safetensors").write_text("[[")
+    Path(f"parts/trials/{changed:04}.safetensors").write_bytes(Path("parts/trials/0000.safetensors").read_bytes())
     stiefel(*arguments, "parts", **SMALL, **SPACE)
-    assert scored[4:] == [truncated, changed, stopped]
+    assert scored[4:] == [truncated, changed, stopped, 4, 5]
     assert metrics("parts") == metrics("whole")
 
 
@@ -189,8 +188,8 @@ def test_a_reserved_stock_takes_its_twin_with_it():
     panel = read_bars(pd.concat([returns, returns.add_suffix(" copy")], axis=1))
     config = TrainConfig.parse({"goal": "transfer", "depth": 10, "sweep": {"space": {"seed": [0]}}})
     _, selection, reserved = divide(panel, config, trials_of(config))
-    assert selection.data.returns.shape[1] == 30
-    for data, split in [(panel, reserved.splits[0]), *((selection.data, each) for each in selection.splits)]:
+    assert selection.panel.returns.shape[1] == 30
+    for data, split in [(panel, reserved.splits[0]), *((selection.panel, each) for each in selection.protocol.splits)]:
         firms = data.returns.columns.str.removesuffix(" copy")
         assert set(firms[list(split.fit_stocks)]).isdisjoint(firms[list(split.score_stocks)])
 

@@ -14,7 +14,7 @@ from tensorboard.plugins.hparams import metadata
 
 from stiefel_torch import StiefelFactors, read_returns
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.validation.protocols import stock_folds
+from stiefel_torch.validation.panels.protocols import stock_folds
 from tests import dense
 
 SMALL = {"depth": 10, "factors": 2, "baseline__draws": 20}

@@ -15,7 +15,7 @@ from stiefel_torch.inputs.channels import library
 from stiefel_torch.methods.bars.baselines import ChannelLightGBM, ChannelRidge
 from stiefel_torch.methods.bars.method import ChannelModel
 from stiefel_torch.methods.bars.targets import slower_weight
-from stiefel_torch.methods.network_examples import Examples
+from stiefel_torch.methods.ensemble.examples import Examples
 from tests import dense
 
 FAIR = {"volume": 0.0, "overnight": 0.0, "interaction": 0.0}

@@ -6,14 +6,14 @@ import torch
 from stiefel_torch import StiefelFactors
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_market
-from stiefel_torch.methods.goals.fitting import Job, fit, objective_of
 from tests import dense
+from tests.fitting import fitted, objective_of
 
 LAG = np.arange(1, 251)
 
 
 def filter_of(returns, **settings):
-    return fit(Job(dense.panel(returns), ModelSettings.parse(settings))).filters[0]
+    return fitted(dense.panel(returns), ModelSettings.parse(settings)).filters[0]
 
 
 @pytest.mark.parametrize(

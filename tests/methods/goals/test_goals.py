@@ -10,15 +10,16 @@ from stiefel_torch.config.goals import ForecastSettings, TransferSettings
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_market
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit
+from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.goals.preparation import prepare
 from tests import dense
+from tests.fitting import fitted
 
 pytestmark = pytest.mark.parametrize("goal", ["transfer", "forecast"])
 
 
 def filters(returns, goal, **settings):
-    return fit(Job(dense.panel(returns), ModelSettings.parse({"goal": goal, **settings}))).filters
+    return fitted(dense.panel(returns), ModelSettings.parse({"goal": goal, **settings})).filters
 
 
 def market(stocks=60, days=700, weights=None):
@@ -55,7 +56,7 @@ def test_an_effect_is_found_through_gaps_and_late_listings(goal):
     returns[dense.noise(100, 600, seed=1, missing=0.2).isnan()] = torch.nan
     returns[:30, :350] = returns[30:40, 200:] = returns[:, 400] = torch.nan
     assert likeness(filters(returns, goal, depth=50)[0], weights) > 0.9
-    problem = prepare(dense.panel(returns), ModelSettings(goal=goal, depth=50, horizons=[1, 5]), torch.device("cpu"))
+    problem = prepare(PanelInputs(dense.panel(returns)), ModelSettings(goal=goal, depth=50, horizons=[1, 5]))
     assert not problem.targets[~problem.mask].any()
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from stiefel_torch.config.goals import GoalSettings
-from stiefel_torch.methods.goals.components import shared_components
-from stiefel_torch.methods.goals.evidence import LagCorrelations, lag_evidence
+from stiefel_torch.maths.components import shared_components
+from stiefel_torch.methods.goals.correlations import LagCorrelations, lag_correlations
 from stiefel_torch.methods.goals.posterior import posterior
 from tests import dense
 
@@ -45,7 +45,7 @@ def test_the_stated_noise_is_the_scatter_of_the_correlations_when_stocks_move_to
     for seed in range(10):
         returns = dense.noise(50, 500, seed) + dense.noise(1, 500, seed + 100)
         targets = returns[:, 100:] / returns[:, 100:].norm(dim=0)
-        correlation, noise = lag_evidence(returns, targets)
+        correlation, noise = lag_correlations(returns.T, targets.T)
         ratios.append(float(correlation.square().mean()) / noise)
     assert np.mean(ratios) == pytest.approx(1, abs=0.15)
 
@@ -54,7 +54,7 @@ def test_the_stated_noise_is_the_scatter_of_the_correlations_when_stocks_move_to
 def test_planted_factors_stand_clear_of_the_noise_and_noise_does_not(stocks):
     volatility = (100 * dense.noise(stocks, 1, seed=1)).exp()
     noise, loadings = dense.noise(stocks, 800) * volatility, 50 * dense.noise(stocks, 3, seed=2) * volatility
-    assert shared_components(noise, "auto").strength.sum() < 0.05
-    found = shared_components(noise + loadings @ dense.noise(3, 800, seed=3), "auto")
+    assert shared_components(noise.T, "auto").strength.sum() < 0.05
+    found = shared_components((noise + loadings @ dense.noise(3, 800, seed=3)).T, "auto")
     assert int((found.strength > 0.3).sum()) == 3
-    assert (found.remove(loadings.clone()) / volatility).norm() < 0.15 * (loadings / volatility).norm()
+    assert (found.remove(loadings.T.clone()).T / volatility).norm() < 0.15 * (loadings / volatility).norm()

@@ -10,14 +10,14 @@ import torch
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.frames import as_panel
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.goals.fitting import Job, fit, objective_of
 from tests import dense
+from tests.fitting import fitted, objective_of
 
 every_goal = pytest.mark.parametrize("goal", ["forecast", "transfer", "in_sample"])
 
 
 def filter_of(panel, goal="forecast", **settings):
-    return fit(Job(panel, ModelSettings.parse({"goal": goal, "depth": 20, **settings}))).filters[0].numpy()
+    return fitted(panel, ModelSettings.parse({"goal": goal, "depth": 20, **settings})).filters[0].numpy()
 
 
 def marked(returns):
@@ -27,7 +27,7 @@ def marked(returns):
 def correlations(panel, goal="in_sample", **settings):
     """Each lag's correlation with the target, as the loss sees it."""
     objective = objective_of(panel, ModelSettings.parse({"goal": goal, "depth": 20, "market": "mean", **settings}))
-    return objective.cosine.correlation()[0, 0].numpy()
+    return objective.cosine.correlation()[0].numpy()
 
 
 def at_lag(lag, size):

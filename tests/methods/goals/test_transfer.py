@@ -4,12 +4,12 @@ import torch
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_market
-from stiefel_torch.methods.goals.fitting import Job, fit
 from tests import dense
+from tests.fitting import fitted
 
 
 def held_out_score(train, test, **settings):
-    return float(dense.mean_cosine(test, fit(Job(dense.panel(train), ModelSettings.parse(settings))).filters[0]))
+    return float(dense.mean_cosine(test, fitted(dense.panel(train), ModelSettings.parse(settings)).filters[0]))
 
 
 @pytest.mark.parametrize("stocks", [20, 60])
@@ -25,8 +25,7 @@ def test_it_learns_the_chance_autocorrelation_of_a_shared_move_and_not_of_the_no
     returns = dense.noise(40, 600) + 30 * dense.noise(40, 1, seed=2) * factor
     shared = (dense.lag_tensor(factor, 100)[0].T @ factor[0, 100:])[None]
     ours, plain = (
-        fit(Job(dense.panel(returns), ModelSettings(goal=goal, depth=100))).filters
-        for goal in ("transfer", "in_sample")
+        fitted(dense.panel(returns), ModelSettings(goal=goal, depth=100)).filters for goal in ("transfer", "in_sample")
     )
     assert torch.cosine_similarity(ours, shared) > torch.cosine_similarity(plain, shared) + 0.25
 

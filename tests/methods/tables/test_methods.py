@@ -6,8 +6,8 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
 from stiefel_torch import backtest
+from stiefel_torch.config import ranking
 from stiefel_torch.methods.tables.regressor import Regressor
-from stiefel_torch.validation.tables.study import built_in
 from tests.ranking_tables import METHODS, QUICK, TARGET, planted_table, posed, scrambled, small_table
 
 PREDICTED = "1999_1"  # the sixth of eight periods
@@ -23,7 +23,7 @@ def name(request):
 
 def scores(name, frame, position=5, **settings):
     data, stocks, config = posed(frame, position, **settings)
-    method = Regressor(config, ExtraTreesRegressor(5)) if name == "own" else built_in([name])[name](config)
+    method = Regressor(config, ExtraTreesRegressor(5)) if name == "own" else ranking.METHODS[name](config)
     return method.fit(data).predict(stocks)
 
 

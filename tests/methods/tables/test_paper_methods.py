@@ -12,10 +12,10 @@ from sklearn.linear_model import BayesianRidge, Ridge, RidgeCV
 from stiefel_torch import backtest
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import averages, months_and_averages, ranked, zero_filled
+from stiefel_torch.inputs.features import averages, demeaned, months_and_averages, ranked, zero_filled
+from stiefel_torch.maths.ridge import NormalEquations
 from stiefel_torch.methods.tables import ridge
 from stiefel_torch.methods.tables.base import Sample, TrainingData, stacked
-from stiefel_torch.methods.tables.gram import NormalEquations, centred
 from stiefel_torch.methods.tables.ieee import (
     cnn_lstm,
     deep_mlp,
@@ -51,7 +51,7 @@ def test_subset_bayes_chooses_as_scikit_learn_refits_do(protocol):
 
     def score(chosen):
         kept = [fit[position] for position in np.flatnonzero(chosen)]
-        inputs = np.vstack([centred(each.take(zero_filled)) for each in kept])
+        inputs = np.vstack([demeaned(each.take(zero_filled)) for each in kept])
         model = Ridge(30, fit_intercept=False).fit(inputs, np.concatenate([each.normalised for each in kept]))
         return spearman(model, checks, zero_filled)
 
@@ -161,7 +161,7 @@ def test_the_other_linear_models_of_stable_svr_find_the_signal(model):
 
 
 def test_the_principal_axes_are_scikit_learns():
-    inputs = centred(linear_scenarios.synthetic(np.random.default_rng(0).standard_normal((500, 8))))
+    inputs = demeaned(linear_scenarios.synthetic(np.random.default_rng(0).standard_normal((500, 8))))
     axes, expected = linear_scenarios.principal_axes(inputs.T @ inputs), PCA(0.99).fit(inputs).components_
     assert axes.shape[1] == len(expected) < inputs.shape[1]
     np.testing.assert_allclose(axes @ axes.T, expected.T @ expected, atol=1e-8)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.book import BookSettings, ReportSettings
-from stiefel_torch.data.panel import Panel, Summary
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.data.summary import Summary
 from stiefel_torch.validation.books.backtest import trade_all
 
 

@@ -6,7 +6,7 @@ from sklearn.dummy import DummyRegressor
 from stiefel_torch import StiefelError, backtest
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.reading import read_ranking_table
-from stiefel_torch.validation.tables.labels import roles
+from stiefel_torch.validation.tables.labels import predicted_period
 from tests.ranking_tables import (
     LONG_COLUMNS,
     TARGET,
@@ -28,7 +28,7 @@ LAYOUTS = {
 def cast(frame, position=5, **settings):
     config = RankConfig.parse(settings)
     table = read_ranking_table(frame, config.table, config.data)
-    return roles(table.periods[position], table.has_split, config)
+    return predicted_period(table.periods[position], table.has_split, config)
 
 
 def names(samples):

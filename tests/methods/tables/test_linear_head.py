@@ -11,16 +11,15 @@ from stiefel_torch import backtest
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.tables.table import Stocks
-from stiefel_torch.inputs.features import ranked
+from stiefel_torch.inputs.features import demeaned, ranked
 from stiefel_torch.methods.tables import guidance
 from stiefel_torch.methods.tables.base import Sample
-from stiefel_torch.methods.tables.factors import factors_within, forecast_beta, learn_loadings
-from stiefel_torch.methods.tables.gram import centred
-from stiefel_torch.validation.tables.results import PROTOCOLS
+from stiefel_torch.methods.tables.linear_head import forecast_beta, learn_a, period_betas
+from stiefel_torch.validation.tables.facts import PROTOCOLS
 
 
 def learn_factors(samples, config):
-    return factors_within(learn_loadings(samples, config), samples, config.stiefel.shrinkage)
+    return period_betas(learn_a(samples, config), samples, config.stiefel.shrinkage)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +45,7 @@ def test_training_recovers_the_planted_span_and_betas(planted, init):
 
 def test_training_reaches_the_optimum_that_scipy_finds(planted):
     samples = planted[2]
-    inputs = [centred(sample.take(ranked)) for sample in samples]
+    inputs = [demeaned(sample.take(ranked)) for sample in samples]
     parts = [(x.T @ x / 200 + np.eye(10), each.ranks @ x / 200) for x, each in zip(inputs, samples, strict=True)]
 
     def mean_cosine(flat):
@@ -96,7 +95,7 @@ def test_a_kernels_size_is_that_of_the_likeliest_gaussian_process():
 
 def test_in_a_long_table_blocks_of_periods_find_the_same_span(planted, monkeypatch):
     a, _, samples = planted
-    monkeypatch.setattr("stiefel_torch.methods.tables.factors.MOST_PERIODS", 8)
+    monkeypatch.setattr("stiefel_torch.methods.tables.linear_head.MOST_PERIODS", 8)
     found = learn_factors(samples, RankConfig(factors=2))
     assert subspace_angles(found.a, a).max() < 0.3
     assert found.beta.shape == (2, 16)

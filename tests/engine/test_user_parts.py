@@ -10,19 +10,15 @@ from scipy.stats import spearmanr
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.training import LOSSES, MANIFOLDS, OPTIMIZERS, TrainingSettings
 from stiefel_torch.engine import losses
-from stiefel_torch.engine.adaptive import Adaptive
-from stiefel_torch.engine.cosine import MeanCosine
-from stiefel_torch.engine.design import GramDesign
-from stiefel_torch.engine.factors import train_factors
+from stiefel_torch.engine.fit import shuffled_batches
 from stiefel_torch.engine.manifold import CholeskyStiefel, ManifoldParameter, orthonormality_error
 from stiefel_torch.engine.model import FactorModel
-from stiefel_torch.engine.objective import Objective
-from stiefel_torch.engine.steppers import named_optimizer, stepper_for
-from stiefel_torch.engine.trainer import shuffled_batches, train
+from stiefel_torch.engine.optimizers import named_optimizer
+from stiefel_torch.engine.schedules import StepLengths
+from stiefel_torch.engine.trainer import train
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.methods.base import Customisation
-from stiefel_torch.methods.goals.fitting import Job, fit, fit_many, objective_of
 from tests import dense
+from tests.fitting import fitted, objective_of
 
 RETURNS = dense.planted(np.array([0.2, 0.0, -0.1]), 30, 150) + 0 * dense.noise(30, 150, seed=1, missing=0.03)
 PANEL, DEPTH = dense.panel(RETURNS), 8
@@ -33,7 +29,7 @@ def settings(goal="in_sample", dtype="float32", **training):
 
 
 def filter_of(config=None, **own):
-    return fit(Job(PANEL, config or settings(), own=Customisation(**own))).filters[0]
+    return fitted(PANEL, config or settings(), **own).filters[0]
 
 
 def likeness(a, b):
@@ -77,7 +73,7 @@ def test_the_users_loss_decides(goal):
 def test_under_a_prior_squared_error_shrinks_each_horizon_as_the_cosine_does():
     panel = dense.panel(dense.planted(np.array([0.1, 0.0, -0.05]), 100, 400))
     found, expected = (
-        fit(Job(panel, ModelSettings(depth=30, horizons=[1, 10], training=TrainingSettings(loss=loss)))).filters
+        fitted(panel, ModelSettings(depth=30, horizons=[1, 10], training=TrainingSettings(loss=loss))).filters
         for loss in ("mse", "cosine")
     )
     assert torch.cosine_similarity(found, expected).min() > 0.97
@@ -101,16 +97,14 @@ def test_under_a_prior_a_penalty_still_sees_lags_and_an_orthonormal_a(goal):
     assert abs(filter_of(settings(goal), penalty=no_first_lag)[0]) < 0.05 < filter_of(settings(goal))[0]
 
 
-def test_every_named_choice_reaches_the_optimum_in_one_sweep():
+def test_every_named_choice_reaches_the_optimum():
     changes = [{"optimizer": name, "manifold": other} for name in OPTIMIZERS for other in MANIFOLDS]
     changes += [{"optimizer": name, "loss": other} for name in OPTIMIZERS for other in LOSSES]
     changes += [{"optimizer": name, "batch_periods": 32, "steps": 200} for name in OPTIMIZERS]
-    jobs = [Job(PANEL, settings(init="random", **each)) for each in changes]
     best = dense_optimum(lambda w: -dense.mean_cosine(RETURNS, w))
-    for change, job, result in zip(changes, jobs, fit_many(jobs), strict=True):
-        assert likeness(result.filters[0], best) > (0.98 if "loss" in change else 0.995), change
-        if "batch_periods" not in change:
-            assert result.stop == pytest.approx(fit(job).stop), change
+    for change in changes:
+        weights = filter_of(settings(init="random", **change))
+        assert likeness(weights, best) > (0.98 if "loss" in change else 0.995), change
 
 
 @pytest.mark.parametrize("manifold", [geoopt.CanonicalStiefel(), geoopt.EuclideanStiefelExact()])
@@ -163,7 +157,7 @@ def test_a_part_that_cannot_work_is_named(own, message):
 def test_second_derivatives_are_right_or_raise():
     weights = torch.linspace(-1, 2, DEPTH, dtype=torch.float64)
     expected = torch.autograd.functional.hessian(lambda w: -dense.mean_cosine(RETURNS, w), weights)
-    custom = objective_of(PANEL, settings(dtype="float64"), Customisation(loss=losses.cosine))
+    custom = objective_of(PANEL, settings(dtype="float64"), loss=losses.cosine)
     torch.testing.assert_close(torch.autograd.functional.hessian(lambda w: custom(w[None, None]), weights), expected)
     with pytest.raises(NotImplementedError, match="first derivatives"):
         torch.autograd.functional.hessian(
@@ -173,7 +167,7 @@ def test_second_derivatives_are_right_or_raise():
 
 @pytest.mark.parametrize("loss", [None, own_mse])
 def test_batches_of_periods_average_to_the_whole(loss):
-    objective = objective_of(dense.panel(dense.noise(5, DEPTH + 40)), settings(), Customisation(loss=loss))
+    objective = objective_of(dense.panel(dense.noise(5, DEPTH + 40)), settings(), loss=loss)
     weights, batches = torch.ones(1, 1, DEPTH), shuffled_batches(40, 10)
     parts = torch.cat([objective(weights, next(batches)) for _ in range(4)])
     assert parts.std() > 0
@@ -188,30 +182,22 @@ def test_the_rank_loss_is_near_spearman_and_ignores_the_targets_tails():
     assert losses.rank_correlation(prediction, target**3, mask) == losses.rank_correlation(prediction, target, mask)
 
 
-def test_a_table_with_its_rows_trains_on_any_loss():
-    rows, target = 100 * dense.noise(3 * 40, 4).view(3, 40, 4), 100 * dense.noise(3, 40, seed=1)
-    cross = (target[:, None] @ rows)[:, 0] / target.norm(dim=1, keepdim=True)
-    objective = Objective(MeanCosine(GramDesign((rows.mT @ rows)[None], cross[None], rows), torch.ones(1, 3).double()))
-    objective = objective.with_loss(own_mse, target[None], torch.ones(1, 3, 40, dtype=torch.bool))
-    model = FactorModel.nearest(objective.start(), 3)
-    train_factors(model, objective, [TrainingSettings()])
-    expected = torch.linalg.lstsq(rows, target[..., None]).solution[..., 0]
-    torch.testing.assert_close(objective.weights(model())[0], expected, atol=2e-3, rtol=0)
-
-
 @pytest.mark.parametrize("optimizer", list(OPTIMIZERS))
 def test_any_module_trains_and_finds_the_leading_eigenvectors(optimizer):
     model, spectrum = torch.nn.Module(), torch.arange(6.0).diag() / 5
     model.A = ManifoldParameter(FactorModel.random(6, 2).A.detach()[0], manifold=CholeskyStiefel())
-    stepper = stepper_for(model, TrainingSettings(optimizer=optimizer), rates=(0.1, 0.1), steps=150)
-    (stop,) = train(model, lambda own, _: -(own.A.T @ spectrum @ own.A).trace(), stepper, steps=150)
+    chosen = named_optimizer(model, TrainingSettings(optimizer=optimizer), rates=(1.0, 1.0))
+    schedule = StepLengths(chosen, (0.1, 0.1), fade_over=150) if "lr" in chosen.defaults else None
+    stop = train(
+        model, lambda model, _: -(model.A.T @ spectrum @ model.A).trace(), chosen, steps=150, schedule=schedule
+    )
     assert stop.loss == pytest.approx(-1.8, abs=0.01)
 
 
 def test_a_callback_ends_training():
     model, objective = FactorModel.random(DEPTH, 3), objective_of(PANEL, settings())
     optimizer = geoopt.optim.RiemannianAdam(model.parameters())
-    (stop,) = train(model, objective.of_model, optimizer, steps=9, callback=lambda progress: progress.step == 4)
+    stop = train(model, objective.of_model, optimizer, steps=9, callback=lambda progress: progress.step == 4)
     assert stop[:2] == ("stopped early", 4)
 
 
@@ -224,8 +210,9 @@ def test_under_a_steady_gradient_momentum_does_not_change_a_steps_length(momentu
             FactorModel.random(DEPTH, 3, dtype=torch.float64),
         )
         training = training.model_copy(update={"beta_learning_rate": 0.0})
-        stepper, path = Adaptive(named_optimizer(model, training, (0, 0)), model, objective, [training]), []
-        train(model, objective.of_model, stepper, steps=20, callback=lambda _: path.append(model().flatten()))
+        optimizer, path = named_optimizer(model, training, (0, 0)), []
+        options = {"schedule": objective.adaptive_schedule(model, optimizer, training), "steps": 20}
+        train(model, objective.of_model, optimizer, callback=lambda _: path.append(model().flatten()), **options)
         return torch.stack(path).diff(dim=0).norm(dim=1)
 
     torch.testing.assert_close(turns(momentum), turns(0.0), rtol=0.01, atol=0)
