@@ -1,5 +1,7 @@
 """Fits on a panel, as the engine's and the goals' tests make them."""
 
+import pandas as pd
+
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.goals import preparation
@@ -12,3 +14,8 @@ def fitted(panel, settings, **parts):
 
 def objective_of(panel, settings, **parts):
     return preparation.objective_of(PanelInputs(panel), settings, UserParts(**parts))
+
+
+def frame_of(method, panel):
+    """A fitted method's scores for the panel's own dates."""
+    return pd.DataFrame(method.predict(PanelInputs(panel))[:-1], panel.returns.index, panel.returns.columns)

@@ -43,10 +43,10 @@ def as_panel(data: Any, *, marks: bool = True) -> Panel:
     name, periods_per_year = frequency(dates)
     # Rows without dates may be months, whose returns are larger.
     values = _fractions(values, index, frame.columns, periods_per_year if isinstance(dates, pd.DatetimeIndex) else 12)
-    found = mark_doubts(values, dates, frame.columns, DataSettings(), QuoteFacts()) if marks else Marks()
+    marked = mark_doubts(values, dates, frame.columns, DataSettings(), QuoteFacts()) if marks else Marks()
     returns = pd.DataFrame(values, index, frame.columns, copy=False)
-    summary = describe(returns, found.doubts, "a frame", "frame", frequency=name, periods_per_year=periods_per_year)
-    return Panel(returns, summary, found.doubts, doubts_on_the_day=found.on_the_day)
+    summary = describe(returns, marked.doubts, "a frame", "frame", frequency=name, periods_per_year=periods_per_year)
+    return Panel(returns, summary, marked.doubts, doubts_on_the_day=marked.on_the_day)
 
 
 def to_pandas(data: Any) -> pd.DataFrame:

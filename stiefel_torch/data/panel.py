@@ -74,8 +74,8 @@ class Panel:
         """Which returns are doubtful for one of `causes`; None if none is."""
         if self.doubts is None:
             return None
-        found = as_bits(self.doubts) & bits_of(causes) > 0
-        return found if found.any() else None
+        is_doubted = as_bits(self.doubts) & bits_of(causes) > 0
+        return is_doubted if is_doubted.any() else None
 
     def doubt_table(self) -> pd.DataFrame:
         """A row for each doubtful return, by stock and then by date: `stock`, `date`, `cause` and `return`."""

@@ -37,13 +37,13 @@ def simulate_market(
     """Daily returns, dates down and stocks across. Each stock's own part follows the filter `weights` of its past."""
     weights = planted_filter() if weights is None else weights
     generator, depth = np.random.default_rng(seed), len(weights)
-    own = _shocks(generator, depth + days, stocks)
+    specific = _shocks(generator, depth + days, stocks)
     backwards = weights[::-1].copy()
     for day in range(depth, depth + days):
-        own[day] += backwards @ own[day - depth : day]
+        specific[day] += backwards @ specific[day - depth : day]
     market = (0.0003 + 0.008 * _shocks(generator, days, 1)) * generator.uniform(0.6, 1.4, stocks)
     sector = 0.006 * _shocks(generator, days, _SECTORS)[:, generator.integers(_SECTORS, size=stocks)]
-    returns = market + sector + own[depth:] * 0.012 * generator.lognormal(0, 0.35, stocks)
+    returns = market + sector + specific[depth:] * 0.012 * generator.lognormal(0, 0.35, stocks)
     return pd.DataFrame(returns, *_labels(days, stocks))
 
 
@@ -75,16 +75,16 @@ def simulate_bars(
     generator, rows = np.random.default_rng(seed), days + 1
     night, day = _shocks(generator, rows, stocks), _shocks(generator, rows, stocks)
     surprise = generator.standard_normal((rows, stocks))
-    own = (night + day) / 2**0.5
-    causes = volume * surprise + overnight * (night - day) / 2**0.5 + interaction * surprise * own
+    specific = (night + day) / 2**0.5
+    causes = volume * surprise + overnight * (night - day) / 2**0.5 + interaction * surprise * specific
     fading = _EFFECT_DECAY ** np.arange(_EFFECT_DAYS)
     for lag, weight in enumerate(fading / np.linalg.norm(fading), start=1):
-        own[lag:] += weight * causes[:-lag]
+        specific[lag:] += weight * causes[:-lag]
 
     volatility = 0.012 * generator.lognormal(0, 0.35, stocks)
     market = 0.008 * _shocks(generator, rows, 1) * generator.uniform(0.6, 1.4, stocks)
     sector = 0.006 * _shocks(generator, rows, _SECTORS)[:, generator.integers(_SECTORS, size=stocks)]
-    returns = np.maximum(market + sector + volatility * own, -0.9)
+    returns = np.maximum(market + sector + volatility * specific, -0.9)
     close = generator.lognormal(3.5, 0.7, stocks) * np.cumprod(1 + returns, axis=0)
     opening = close * np.exp(-volatility * day / 2**0.5 - (market + sector) / 2)
     above, below = np.exp(volatility * generator.exponential(0.4, (2, rows, stocks)))

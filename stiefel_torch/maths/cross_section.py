@@ -35,7 +35,7 @@ def count(known: Any) -> Any:
 def mean(values: Any, known: Any = None) -> Any:
     """Each date's mean, as (..., 1). It is zero where no stock counts."""
     if (known := _mask(values, known)) is None:
-        return values.mean(-1, keepdims=True)
+        return values.sum(-1, keepdims=True) / values.shape[-1]
     return library(values).where(known, values, 0).sum(-1, keepdims=True) / count(known).clip(min=1)
 
 

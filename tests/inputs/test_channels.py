@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from stiefel_torch import StiefelError, read_bars
 from stiefel_torch.data.simulated import simulate_bars
+from stiefel_torch.inputs.channels import selection
 from stiefel_torch.inputs.channels.selection import BARS, Selection
+from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.maths.time_series import Trailing
 from tests import dense
 
@@ -33,9 +35,9 @@ def panel_of(long):
 
 
 def inputs_of(panel, depth=250, inputs=("bars", "pe")):
-    selection = Selection.of(panel.fields, inputs, depth)
-    values = torch.cat([block.clone() for _, block in selection.blocks(panel)], -1).numpy()
-    names = [(name, window) for name, windows in selection.windows.items() for window in windows]
+    chosen = Selection.of(panel.fields, inputs, depth)
+    values = torch.cat([block.clone() for _, block in chosen.blocks(PanelInputs(panel))], -1).numpy()
+    names = [(name, window) for name, windows in chosen.windows.items() for window in windows]
     return dict(zip(names, values, strict=True))
 
 
@@ -90,7 +92,7 @@ def test_a_field_changed_from_a_date_on_moves_no_earlier_input(long, field):
 @pytest.mark.parametrize("depth", [1, 12, 250])
 def test_no_input_reaches_further_back_than_the_lookback(long, depth):
     panel = panel_of(long)
-    lookback = Selection.of((), None, depth).lookback
+    lookback = selection.lookback(depth)
     whole, cut = inputs_of(panel, depth), inputs_of(panel.cut(range(60, 460)), depth)
     for key, values in whole.items():
         np.testing.assert_allclose(cut[key][lookback - 1 :], values[59 + lookback :], atol=3e-4, err_msg=str(key))
@@ -129,4 +131,4 @@ def test_channels_follow_the_fields_that_are_asked_for(present, inputs, used, un
 
 def test_a_channel_that_is_gone_is_named():
     with pytest.raises(StiefelError, match="'moon'"):
-        next(Selection([], 5, {"moon": [1]}).blocks(simulate_bars(5, 30)))
+        next(Selection([], 5, {"moon": [1]}).blocks(PanelInputs(simulate_bars(5, 30))))

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 from stiefel_torch import StiefelFactors, load_run
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.simulated import simulate_bars
+from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.trade import TradeModel
+from tests.fitting import frame_of
 from tests.validation.books.desk import run
 
 QUICK = {"goal": "trade", "depth": 20, "factors": 3, "head": "linear"}
@@ -22,36 +24,36 @@ def bars():
 
 @pytest.fixture(scope="module")
 def model(bars):
-    return TradeModel(ModelSettings(**QUICK)).fit(bars.cut(range(400)))
+    return TradeModel(ModelSettings(**QUICK)).fit(PanelInputs(bars.cut(range(400))))
 
 
 def test_the_weights_pay_on_later_dates_and_beat_the_forecast_traded_as_it_is(bars, model):
-    weights = model.predict(bars)[400:]
+    weights = frame_of(model, bars)[400:]
     assert_allclose(weights.clip(lower=0).sum(axis=1), 1, atol=1e-5)
     assert_allclose(weights.clip(upper=0).sum(axis=1), -1, atol=1e-5)
     traded = run(weights, bars, own=True, lag=1)
-    plain = run(model.forecaster.predict(bars)[400:], bars, kind="proportional", lag=1)
+    plain = run(frame_of(model.forecaster, bars)[400:], bars, kind="proportional", lag=1)
     assert traded.pays == "yes"
     assert traded.headline.loc["m", "sharpe"] > plain.headline.loc["m", "sharpe"] + 1
 
 
 def test_a_higher_cost_gives_a_slower_book(bars, model):
-    slow = TradeModel(ModelSettings(**QUICK, cost_bps=50)).fit(bars.cut(range(400)))
-    usual, slower = (each.predict(bars)[400:].diff().abs().sum().sum() for each in (model, slow))
+    slow = TradeModel(ModelSettings(**QUICK, cost_bps=50)).fit(PanelInputs(bars.cut(range(400))))
+    usual, slower = (frame_of(each, bars)[400:].diff().abs().sum().sum() for each in (model, slow))
     assert slower < 0.7 * usual
 
 
 def test_later_rows_move_no_earlier_weight(bars, model):
     members = np.random.default_rng(0).random(bars.returns.shape) < 0.9
     changing = replace(bars, members=members)
-    weights = model.scores(changing)
-    assert_allclose(model.scores(changing.cut(range(450))), weights[:451], atol=1e-6)
+    weights = model.predict(PanelInputs(changing))
+    assert_allclose(model.predict(PanelInputs(changing.cut(range(450)))), weights[:451], atol=1e-6)
     assert np.isnan(weights[1:][~members]).all()
 
 
 def test_a_neutral_model_holds_each_group_flat(bars):
     grouped = replace(bars.cut(range(200)), groups=pd.Series(list("abc") * 20, bars.returns.columns))
-    weights = TradeModel(ModelSettings(**QUICK, neutral="groups")).fit(grouped).predict(grouped)[100:]
+    weights = frame_of(TradeModel(ModelSettings(**QUICK, neutral="groups")).fit(PanelInputs(grouped)), grouped)[100:]
     assert_allclose(weights.T.groupby(grouped.groups).sum(), 0, atol=1e-6)
     assert_allclose(weights.abs().sum(axis=1), 2, rtol=1e-5)
 

@@ -12,8 +12,9 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 from stiefel_torch.data.simulated import simulate_market
 from stiefel_torch.report.page import write_report
-from stiefel_torch.workflows import rank, sweep, train
+from stiefel_torch.workflows import rank, train
 from stiefel_torch.workflows.runs.folder import SavedRun
+from stiefel_torch.workflows.sweep.command import sweep
 
 MARKUP = "<img src=x onerror=alert(1)>$x^{$&amp;"
 SMALL = ["depth=10", "factors=3", "baseline.draws=5", "validation.folds=0", "validation.refits=1"]
@@ -32,8 +33,8 @@ def trained(folder, returns, *overrides, kind="train"):
     (100 * (1 + returns).cumprod()).to_parquet(data := folder / f"{MARKUP}.parquet")
     config = load(TrainConfig, None, data, [*SMALL, *overrides])
     if kind == "sweep":
-        return SavedRun.open(sweep.run(config, trials_of(config), folder / "run", None, quiet)[0])
-    return SavedRun.open(train.run(kind, config, folder / "run", quiet)[0])
+        return SavedRun.open(sweep(config, trials_of(config), folder / "run", None, quiet)[0])
+    return SavedRun.open(getattr(train, kind)(config, folder / "run", quiet)[0])
 
 
 def feature_table(periods=7, stocks=60):
@@ -49,7 +50,7 @@ def ranked(folder, table, *overrides):
     table.to_parquet(data := folder / "table.parquet")
     columns = f"table={{period='when', id='stock', target='gain', features=['{MARKUP}', '=b', 'NA']}}"
     config = load(RankConfig, None, data, [columns, "windows.gap=0", "factors=2", *overrides])
-    rank.run(config, folder / "run", None, quiet)
+    rank.rank(config, folder / "run", None, quiet)
     return SavedRun.open(folder / "run")
 
 

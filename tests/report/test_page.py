@@ -12,6 +12,7 @@ from stiefel_torch import StiefelError, StiefelFactors, load_run, validate
 from stiefel_torch.report.page import page as page_from
 from stiefel_torch.report.page import without_folders, write_report
 from stiefel_torch.validation.books.result import LIMITS
+from stiefel_torch.validation.result import DAILY, DOUBTFUL, LAG_SHAPES
 from stiefel_torch.workflows.runs import storage
 from stiefel_torch.workflows.runs.folder import SavedRun
 from tests.own_models import Rule
@@ -59,7 +60,7 @@ def test_the_yearly_figures_are_those_of_the_saved_predictions(tmp_path):
     assert "Without delay (judged) 1 period late" in text(page, "performance")
     assert re.search(rf"Yearly return before costs {on_time:.1%} ±\S+ {late:.1%} ", text(page, "performance"))
     assert "12 periods a year" in text(page, "conventions")
-    daily = storage.unpack_table(run.read(storage.DAILY)).query("protocol == 'later_dates' and method == 'stiefel'")
+    daily = storage.unpack_table(run.read(DAILY)).query("protocol == 'later_dates' and method == 'stiefel'")
     assert f" 2012 {daily['cosine'][daily['date'].dt.year == 2012].mean():.4f} ±" in text(page, "time")
     assert f"periods, and {daily['cosine'].iloc[len(daily) // 2 :].mean():.4f} ±" in text(page, "forecasts")
 
@@ -134,7 +135,7 @@ def test_scores_that_stale_prices_flatter_are_shown_both_ways_the_lower_first():
     assert f"Mean cosine {min(means.values()):.4f} ±" in text(page, "forecasts")
     places = [text(page, "later_dates").index(f"{name} {means[name]:.4f}") for name in sorted(means, key=means.get)]
     assert places == sorted(places)
-    for cause, count in result.tables[storage.DOUBTFUL]["cause"].value_counts().loc[lambda each: each > 0].items():
+    for cause, count in result.tables[DOUBTFUL]["cause"].value_counts().loc[lambda each: each > 0].items():
         assert f"{count:,} {cause}" in text(page, "doubts")
     assert "doubtful.csv" in text(page, "doubts")
     assert "as read" in text(page, "costs")
@@ -172,7 +173,7 @@ def test_a_model_of_channels_shows_what_each_adds_and_its_lag_shapes(on_bars, ba
     name, largest = max(on_bars.protocols["later_dates"].by_channel.items(), key=lambda each: each[1].mean)
     assert "volume" in name
     assert f"mean cosine lost {name} {largest.mean:.4f} ±" in text(bars_page, "model")
-    assert all(name in text(bars_page, "shapes") for name in on_bars.tables[storage.LAG_SHAPES])
+    assert all(name in text(bars_page, "shapes") for name in on_bars.tables[LAG_SHAPES])
     assert "Least traded third" in text(bars_page, "liquidity")
     assert "Not tested No other method ran" in text(bars_page, "beats")
 
@@ -228,7 +229,7 @@ def test_a_veto_holds_at_any_cost():
     monthly = validate(market().set_axis(pd.date_range("1990-01-31", periods=300, freq="ME")), **QUICK)
     free = {"report": {"cost_bps": 0}}
     assert monthly.traded_again(**free).answers["pays"] == "yes"
-    vetoed = monthly.with_caveat("These data chose the settings.").traded_again(**free)
+    vetoed = monthly.with_caveats("These data chose the settings.").traded_again(**free)
     assert "? Not shown The profit cannot be trusted" in text(page_from(vetoed), "pays")
 
 

@@ -3,7 +3,7 @@ import pytest
 from IPython.core.formatters import DisplayFormatter
 
 from stiefel_torch import StiefelError, load_run
-from stiefel_torch.workflows.runs import storage
+from stiefel_torch.validation.result import LAG_SHAPES
 from tests.report.pages import text
 
 
@@ -55,7 +55,7 @@ def test_each_kind_of_result_draws_what_it_has_and_names_what_it_lacks(result, o
                     getattr(each, name)()
             else:
                 assert all(axes.get_title("left") and axes.has_data() for axes in getattr(each, name)().axes)
-    assert [axes.get_title("left") for axes in on_bars.plot_filter().axes] == list(on_bars.tables[storage.LAG_SHAPES])
+    assert [axes.get_title("left") for axes in on_bars.plot_filter().axes] == list(on_bars.tables[LAG_SHAPES])
 
 
 @pytest.mark.parametrize(

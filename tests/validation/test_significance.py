@@ -1,12 +1,10 @@
-from itertools import islice
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
 
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.methods.goals.method import StiefelFilter
-from stiefel_torch.validation.dataset import Fold
+from stiefel_torch.validation.panels.dataset import PanelDataset
 from stiefel_torch.validation.panels.protocols import stock_folds, walk_forward
 from stiefel_torch.validation.scores import ScoreSheet
 from stiefel_torch.validation.significance import estimate, newey_west_variance
@@ -41,14 +39,12 @@ def test_about_five_percent_of_runs_on_noise_pass(divide, horizon):
     config = TrainConfig.parse({**own, "validation": {"refits": 2, "folds": 4}})
     panels = [dense.panel(dense.noise(20, 320, seed)) for seed in range(300)]
     protocol = divide(panels[0], config)
-    folds = [Fold(panel, split, config) for panel in panels for split in protocol.splits]
-    models = StiefelFilter.fit_together([StiefelFilter(config) for _ in folds], [fold.training for fold in folds])
-    fitted, passed = zip(folds, models, strict=True), []
+    passed = []
     for panel in panels:
-        sheet = ScoreSheet(protocol, panel.returns.index, 20, horizon)
-        for fold, model in islice(fitted, len(protocol.splits)):
-            sheet.add(fold.split, "model", fold.scorer.score(fold.predict(model), ["cosine"], by_stock=True))
-        passed.append(sheet.evidence("model").scores["model"]["cosine"].distinguishable)
+        dataset = PanelDataset(panel, config, metrics=["cosine"])
+        refits = [dataset.fold(protocol, split).refit("model", StiefelFilter(config)) for split in protocol.splits]
+        sheet = ScoreSheet(protocol, dataset.periods, {"model": [refit.scores for refit in refits]}, 20, horizon)
+        passed.append(sheet.estimates("model").scores["model"]["cosine"].distinguishable)
     assert 0.02 <= np.mean(passed) <= 0.08
 
 

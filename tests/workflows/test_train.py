@@ -210,5 +210,5 @@ def test_paths_and_numbers_as_people_type_them(stiefel, small_file, tmp_path, mo
 
 
 def test_a_failed_allocation_gets_one_line(stiefel, monkeypatch):
-    monkeypatch.setattr("stiefel_torch.workflows.train.load_panel", lambda _: torch.empty(2**58))
+    monkeypatch.setattr("stiefel_torch.workflows.train.open_panel", lambda *_: torch.empty(2**58))
     assert "out of memory" in stiefel("train", fails=True)

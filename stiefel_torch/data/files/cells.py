@@ -49,5 +49,5 @@ def matches(cells: pa.ChunkedArray | pa.Array, pattern: str, *, empty: bool = Fa
         cells = cells.cast(pa.string())
     if isinstance(cells, pa.ChunkedArray) and cells.num_chunks > 1 and cells.nbytes < 2**30:
         cells = cells.combine_chunks()  # Arrow compiles the pattern again for each chunk
-    found = pc.match_substring_regex(cells, f"(?i){pattern}")
-    return np.asarray(found.fill_null(empty))
+    is_match = pc.match_substring_regex(cells, f"(?i){pattern}")
+    return np.asarray(is_match.fill_null(empty))

@@ -91,9 +91,11 @@ def load_cells(path: Path, settings: DataSettings) -> list[Grid | Table]:
 
 def only_table(contents: list[Grid | Table], settings: DataSettings) -> Table:
     """The only table in a file's contents, or the one that `data.table` picks."""
-    found = [find_tables(each, settings) if isinstance(each, Grid) else [(each, None)] for each in contents]
-    tables = [table for each in found for table in each]
-    if not tables and any(isinstance(each, Grid) and is_header_alone(each) for each in contents):
+    by_content = [
+        find_tables(content, settings) if isinstance(content, Grid) else [(content, None)] for content in contents
+    ]
+    tables = [table for candidates in by_content for table in candidates]
+    if not tables and any(isinstance(content, Grid) and is_header_alone(content) for content in contents):
         raise HeaderAloneError("there is a header, but no row of data under it")
     return _choose(tables, settings)
 
@@ -149,24 +151,24 @@ def unreadable_as(form: str) -> Iterator[None]:
         raise StiefelError(f"damaged, or not readable as {form}: {' '.join(str(error).split())[:160]}") from None
 
 
-def _choose(found: list[tuple[Table, StiefelError | None]], settings: DataSettings) -> Table:
-    if not found:
+def _choose(candidates: list[tuple[Table, StiefelError | None]], settings: DataSettings) -> Table:
+    if not candidates:
         raise EmptyTableError(
             "there is no table: expected a header above rows of data, in two or more columns "
             "(data.separator names an unusual separator)"
         )
-    wanted, titles = settings.table, [table.title.casefold() for table, _ in found]
+    wanted, titles = settings.table, [table.title.casefold() for table, _ in candidates]
     if wanted is None:
-        fitting = found
+        fitting = candidates
     elif isinstance(wanted, str):
         exact = [wanted.casefold() in (title, *title.split(": ")) for title in titles]
         near = exact if any(exact) else [wanted.casefold() in title for title in titles]
-        fitting = [each for each, fits in zip(found, near, strict=True) if fits]
+        fitting = [candidate for candidate, fits in zip(candidates, near, strict=True) if fits]
     else:
-        fitting = [each for number, each in enumerate(found, 1) if number == wanted]
+        fitting = [candidate for number, candidate in enumerate(candidates, 1) if number == wanted]
     if len(fitting) != 1:
-        listed = "; ".join(f"{number} = {table.title[:60]!r}" for number, (table, _) in enumerate(found[:10], 1))
-        cause = f"there are {len(found)} tables" if wanted is None else f"{wanted!r} does not pick one table"
+        listed = "; ".join(f"{number} = {table.title[:60]!r}" for number, (table, _) in enumerate(candidates[:10], 1))
+        cause = f"there are {len(candidates)} tables" if wanted is None else f"{wanted!r} does not pick one table"
         raise StiefelError(f"{cause}; set data.table to a number or title: {listed}")
     table, fault = fitting[0]
     if fault:

@@ -98,8 +98,8 @@ KNOWN = FIELD | {*DATE, *STOCK}
 
 def best(names: Sequence[str], wanted: Sequence[str]) -> int | None:
     """The position in `names` of the most preferred of `wanted`."""
-    found = [plain(name) for name in names]
-    return next((found.index(name) for name in wanted if name in found), None)
+    plain_names = [plain(name) for name in names]
+    return next((plain_names.index(name) for name in wanted if name in plain_names), None)
 
 
 def spelt(names: Sequence[str], name: str) -> int | None:

@@ -29,8 +29,8 @@ def selected_rows(table: Table, settings: DataSettings) -> np.ndarray:
         wanted = [value.strip().lower() for value in (values, *values.split(","))]
         keep &= np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(wanted)))
         if not keep.any():
-            found = names.listing(pc.unique(cells).to_pylist())
-            raise EmptyTableError(f"data.where selects no row: {name.strip()!r} holds {found}")
+            listed = names.listing(pc.unique(cells).to_pylist())
+            raise EmptyTableError(f"data.where selects no row: {name.strip()!r} holds {listed}")
     return keep
 
 

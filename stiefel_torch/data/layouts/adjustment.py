@@ -78,8 +78,10 @@ def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
 def _check_inputs(fields: dict[str, np.ndarray], reading: Reading) -> None:
     for name in reading.inputs or ():
         if name not in (*fields, "bars", "returns"):
-            found = f"it has {names.listing(list(fields))}" if fields else "it has one number for each date and stock"
-            raise StiefelError(f"the input {name!r} is not in the data: {found}; add it, or change inputs")
+            contents = (
+                f"it has {names.listing(list(fields))}" if fields else "it has one number for each date and stock"
+            )
+            raise StiefelError(f"the input {name!r} is not in the data: {contents}; add it, or change inputs")
 
 
 def _check_timing(close: np.ndarray, returns: np.ndarray, reading: Reading) -> None:
@@ -158,5 +160,5 @@ def _after_missing_rows(close: np.ndarray, known: np.ndarray, agrees: np.ndarray
 
 def _accumulated(*steps: np.ndarray | None) -> np.ndarray | None:
     """What multiplies each price; None if no step does."""
-    given = [each for each in steps if each is not None and (each != 1).any()]
+    given = [step for step in steps if step is not None and (step != 1).any()]
     return np.asfortranarray(np.prod(given, axis=0).cumprod(axis=0)) if given else None

@@ -27,8 +27,8 @@ def date_column(table: Table, settings: DataSettings) -> int | None:
     outer = _outer(table)
     dated = [position for position in outer if table.kind(position) == "date"]
     if len(dated) > 1 and _best(table, dated, names.DATE) is None and table.names[dated[0]]:
-        found = names.listing([table.names[position] for position in dated])
-        raise StiefelError(f"the columns {found} all hold dates; set data.date_column")
+        listed = names.listing([table.names[position] for position in dated])
+        raise StiefelError(f"the columns {listed} all hold dates; set data.date_column")
     if dated:
         return _best(table, dated, names.DATE, dated[0])
     # DAY and TIME are tickers too, but a stock's column has fractions and does not come first.
@@ -58,7 +58,7 @@ def dates_by_stock(table: Table, settings: DataSettings) -> list[int]:
         blocks[dates[owner]].append(stems[position])
     # In `Date,Close,Ex-date,Dividend` the blocks are not stocks, since they name different fields.
     first, *others = blocks.values()
-    is_one_stock = any(map(are_fields, blocks.values())) and any(set(each).isdisjoint(first) for each in others)
+    is_one_stock = any(map(are_fields, blocks.values())) and any(set(block).isdisjoint(first) for block in others)
     return list(blocks) if others and not is_one_stock else []
 
 
@@ -119,8 +119,8 @@ def day_positions(labels: list[str], settings: DataSettings) -> list[int]:
     """Which of a header's names are dates; or, if none is, which are whole numbers."""
     patterns = [r"\d"] if "%" in settings.date_format else [DATE_PATTERN, LABEL_PATTERN]
     for pattern in patterns:
-        if found := np.flatnonzero(matches(pa.array(labels), pattern)).tolist():
-            return found
+        if matching := np.flatnonzero(matches(pa.array(labels), pattern)).tolist():
+            return matching
     return []
 
 

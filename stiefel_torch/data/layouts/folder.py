@@ -42,9 +42,9 @@ def ticker_of(path: Path) -> str:
 def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     """The numbers of every data file in `folder`, by role."""
     with formats.naming(folder):
-        found = sorted((path for path in folder.iterdir() if not path.name.startswith(formats.HIDDEN)), key=str)
-    paths = [path for path in found if path.suffix.lower() in _FORMATS + formats.COMPRESSED and not path.is_dir()]
-    reading.set_aside["files or folders of other kinds"] += len(found) - len(paths)
+        listed = sorted((path for path in folder.iterdir() if not path.name.startswith(formats.HIDDEN)), key=str)
+    paths = [path for path in listed if path.suffix.lower() in _FORMATS + formats.COMPRESSED and not path.is_dir()]
+    reading.set_aside["files or folders of other kinds"] += len(listed) - len(paths)
     parts: list[Records] = []
     for first in range(0, len(paths), _BATCH_FILES):
         for files in _alike(paths[first : first + _BATCH_FILES], reading, settings):
@@ -53,7 +53,7 @@ def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quote
     with formats.naming(folder):
         if not parts:
             chosen = " and a row that data.where selects" if settings.where else ""
-            below = "; the folders inside it are not searched" if any(path.is_dir() for path in found) else ""
+            below = "; the folders inside it are not searched" if any(path.is_dir() for path in listed) else ""
             raise StiefelError(f"the folder has no CSV, Parquet or Excel file with a table in it{chosen}{below}")
         reading.layout = "folder"
         return place_records(parts, reading, settings)
@@ -124,7 +124,7 @@ def _joined(files: Contents, settings: DataSettings) -> tuple[Table, np.ndarray]
             return None
         bodies, notes = [grid.cells[start:end] for grid, end in zip(grids, ends, strict=True)], footers
     else:
-        bodies = [pa.table(each.columns, first.names) for each in contents if isinstance(each, Table)]
+        bodies = [pa.table(content.columns, first.names) for content in contents if isinstance(content, Table)]
     owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [body.num_rows for body in bodies])
     cells = pa.concat_tables(bodies, promote_options="default").columns[:width]
     table = replace(first, columns=cells, rows=np.arange(len(owners)), notes=notes)

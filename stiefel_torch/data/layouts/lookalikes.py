@@ -92,8 +92,8 @@ def _find_average(values: np.ndarray) -> tuple[int, int] | None:
             for prices, others in (rows[:, price], rows), (rows[:-1, price], rows[1:]):
                 # Rounding hides a slow average's move from row to row, but not from week to week.
                 smoothed = [_are_smoothed(prices[::step], others[::step]) for step in (1, 5, 20)]
-                if (found := np.any([_are_plain_averages(prices, others), *smoothed], axis=0)).any():
-                    return int(price), int(found.argmax())
+                if (is_average := np.any([_are_plain_averages(prices, others), *smoothed], axis=0)).any():
+                    return int(price), int(is_average.argmax())
     return None
 
 
@@ -116,12 +116,14 @@ def _are_smoothed(prices: np.ndarray, others: np.ndarray) -> np.ndarray:
     A share class or a tracker is as rough as the price, and a money market fund does not bend with it.
     """
     prices, others = prices[-_SAMPLE_ROWS:], others[-_SAMPLE_ROWS:]
-    found = _roughness(others) < np.minimum(_SMOOTH, 0.65 * _roughness(prices))
-    for column in np.flatnonzero(found):
+    is_smoother = _roughness(others) < np.minimum(_SMOOTH, 0.65 * _roughness(prices))
+    for column in np.flatnonzero(is_smoother):
         pairs = pd.DataFrame({"move": np.diff(prices)[1:], "bend": np.diff(others[:, column], 2)}).dropna()
         together = pairs.corr("spearman").to_numpy()[0, 1]
-        found[column] = together > 0.5 and np.arctanh(min(together, 0.95)) * np.sqrt(len(pairs) - 3) > _BEYOND_CHANCE
-    return found
+        is_smoother[column] = (
+            together > 0.5 and np.arctanh(min(together, 0.95)) * np.sqrt(len(pairs) - 3) > _BEYOND_CHANCE
+        )
+    return is_smoother
 
 
 def _roughness(table: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def _from_rows(
             candidates.append(((share, -_known_share(stocks, settings), label, len(set(stocks))), pairs))
     if not candidates:
         return {}
-    return dict(zip(positions, max(reversed(candidates), key=lambda each: each[0])[1], strict=True))
+    return dict(zip(positions, max(reversed(candidates), key=lambda candidate: candidate[0])[1], strict=True))
 
 
 def _from_names(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:

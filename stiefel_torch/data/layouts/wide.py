@@ -28,8 +28,10 @@ def read_dates_down(
         labels = list(dict.fromkeys(field for field, _ in series.values()))
         roles = choose_fields(labels, reading, settings)
         stocks = {at: stock for at, (field, stock) in series.items() if field == roles[VALUE]}
-        found = {pair: position for position, pair in series.items()}
-        positions = {role: [found.get((name, stock), -1) for stock in stocks.values()] for role, name in roles.items()}
+        position_of = {pair: position for position, pair in series.items()}
+        positions = {
+            role: [position_of.get((name, stock), -1) for stock in stocks.values()] for role, name in roles.items()
+        }
         reading.unused_columns = [
             name for name in labels if name not in roles.values() and names.plain(name) not in names.FIELD
         ]

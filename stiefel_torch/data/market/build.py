@@ -71,7 +71,7 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
 
     rows = slice(1 if kind == "prices" else 0, None)  # the first prices have no return
     dates = quotes.dates[rows]
-    doubts, on_the_day = (None if each is None else each[rows] for each in marks)
+    doubts, on_the_day = (None if marked is None else marked[rows] for marked in marks)
 
     def frame(values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values[rows], dates, quotes.stocks, copy=False)

@@ -62,18 +62,20 @@ def ticker_column(table: pd.DataFrame, stocks: pd.Index) -> tuple[str, np.ndarra
 
     def positions(column: pd.Series) -> np.ndarray:
         codes, tickers = pd.factorize(column)
-        found = [exact.get(str(ticker), loose.get(_loose(str(ticker)), -1)) for ticker in tickers]
-        return np.array([*found, -1])[codes]
+        matched = [exact.get(str(ticker), loose.get(_loose(str(ticker)), -1)) for ticker in tickers]
+        return np.array([*matched, -1])[codes]
 
-    found = {name: positions(column) for name, column in table.items()}
-    best = max(found, key=lambda name: (len(set(found[name]) - {-1}), names.plain(name) in names.STOCK), default=None)
-    if best is None or not (found[best] >= 0).any():
+    by_column = {name: positions(column) for name, column in table.items()}
+    best = max(
+        by_column, key=lambda name: (len(set(by_column[name]) - {-1}), names.plain(name) in names.STOCK), default=None
+    )
+    if best is None or not (by_column[best] >= 0).any():
         column = find_column(table, names.STOCK) or best
         given = [str(ticker) for ticker in table[column].unique()] if column else []
         raise StiefelError(
             f"none of its tickers ({names.listing(given, 3)}) is among the data's ({names.listing(list(exact), 3)})"
         )
-    return best, found[best]
+    return best, by_column[best]
 
 
 def _loose(ticker: str) -> str:

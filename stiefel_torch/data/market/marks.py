@@ -66,8 +66,8 @@ def mark_doubts(
     if not quoted.all() and len((gaps := find_gaps(quoted)).stock):
         is_long = gaps.after - gaps.before - 1 > settings.max_gap
         is_doubtful = is_long & ~are_holidays(gaps, quoted, days, stocks)
-        for doubt, found in {Doubt.STALE: stale[gaps.before, gaps.stock], Doubt.GAP: is_doubtful}.items():
-            doubts[gaps.after[found], gaps.stock[found]] = doubt
+        for doubt, is_marked in {Doubt.STALE: stale[gaps.before, gaps.stock], Doubt.GAP: is_doubtful}.items():
+            doubts[gaps.after[is_marked], gaps.stock[is_marked]] = doubt
     if evidence.priced is not None:
         holes = days > np.maximum(calendars.LONGEST_CLOSURE_DAYS, _HOLE_STEPS * calendars.usual(days, first=np.inf))
         doubts[holes] = np.where(np.isnan(returns[holes]), 0, Doubt.GAP)
@@ -94,7 +94,7 @@ def unchanged(returns: np.ndarray) -> np.ndarray:
 def refuse_returns(wrong: np.ndarray, returns: pd.DataFrame, advice: str) -> None:
     """Name the first of `returns` that is `wrong`, if one is."""
     if wrong.any():
-        row, stock = (each[0] for each in cells(wrong))
+        row, stock = (positions[0] for positions in cells(wrong))
         date = show_date(returns.index[row])
         raise StiefelError(
             f"the return of {returns.columns[stock]} on {date} is {returns.iat[row, stock]:.3g}, "
@@ -127,7 +127,7 @@ def _stale_prices(returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.n
     stale = unchanged(returns)
     if "volume" in fields:
         row, stock = cells(stale)
-        today, before = ({name: each[rows, stock] for name, each in fields.items()} for rows in (row, row - 1))
+        today, before = ({name: prices[rows, stock] for name, prices in fields.items()} for rows in (row, row - 1))
         traded = (today["volume"] > 0) & ((today["volume"] != before["volume"]) | (row == 0))
         traded &= ~_are_filled(row, traded & outside_bar(today), traded)
         if fields.keys() >= {"high", "low"}:
@@ -139,5 +139,5 @@ def _stale_prices(returns: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.n
 
 def _are_filled(row: np.ndarray, outside: np.ndarray, traded: np.ndarray) -> np.ndarray:
     """Which unchanged closes were filled in on a day with trade: those `outside` their bar, and all once many were."""
-    wrong, unchanged_so_far = (np.bincount(row, each).cumsum()[row] for each in (outside, traded))
+    wrong, unchanged_so_far = (np.bincount(row, flags).cumsum()[row] for flags in (outside, traded))
     return outside | (wrong > _FILLED_SHARE * unchanged_so_far + 5)

@@ -36,7 +36,7 @@ class Moves(NamedTuple):
     size: np.ndarray
 
     def where(self, chosen: np.ndarray) -> "Moves":
-        return Moves(*(each[chosen] for each in self))
+        return Moves(*(column[chosen] for column in self))
 
 
 def doubtful_moves(
@@ -57,15 +57,17 @@ def doubtful_moves(
             "check data.values, or set data.bad_ticks=none"
         )
     unconfirmed = ~_confirmed(moves, returns, fields)
-    found = {Doubt.LIMIT: moves.where(past_limits & unconfirmed)}
+    by_cause = {Doubt.LIMIT: moves.where(past_limits & unconfirmed)}
     if settings.bad_ticks == "limits":
-        return found
+        return by_cause
     if not adjusted:
-        found = {Doubt.SPLIT: _split_sized(moves.where(unconfirmed & (days[row] <= _SPLIT_DAYS)), returns)} | found
+        by_cause = {
+            Doubt.SPLIT: _split_sized(moves.where(unconfirmed & (days[row] <= _SPLIT_DAYS)), returns)
+        } | by_cause
     spikes, rebounds = _undone(moves, returns, scale)
     doubtful = unconfirmed[spikes] | unconfirmed[rebounds]
     spikes, rebounds = spikes[doubtful], rebounds[doubtful]
-    return found | {Doubt.REBOUND: moves.where(rebounds), Doubt.SPIKE: moves.where(spikes)}
+    return by_cause | {Doubt.REBOUND: moves.where(rebounds), Doubt.SPIKE: moves.where(spikes)}
 
 
 def outside_bar(bars: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -79,7 +79,7 @@ def _spells(source: Any, stocks: pd.Index, settings: DataSettings, folder: Path 
     if not isinstance(source, str | Path):
         return stock_table(source, stocks, settings)
     path = Path(source).expanduser()
-    lists = {each.stem: each for each in sorted(folder.glob("instruments/*.txt"))} if folder else {}
+    lists = {file.stem: file for file in sorted(folder.glob("instruments/*.txt"))} if folder else {}
     path = path if path.is_file() else lists.get(str(source), path)
     if not path.is_file():
         choices = f", one of the folder's lists ({names.listing(list(lists))})" if lists else ""

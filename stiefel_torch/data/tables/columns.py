@@ -35,18 +35,18 @@ def feature_columns(columns: list[str], settings: TableSettings) -> list[str]:
     allowed = [name for name in columns if name not in (settings.period, settings.id, settings.target, settings.split)]
     allowed = [name for name in allowed if name != RANK]
     if settings.features is None:
-        if found := [name for name in allowed if re.fullmatch(r"X\d+_\d+", name)]:
-            return found
+        if matching := [name for name in allowed if re.fullmatch(r"X\d+_\d+", name)]:
+            return matching
         raise StiefelError("the table has no columns named like 'X1_1'; list its predictors in table.features")
-    found = []
+    matching = []
     for wanted in settings.features:
         matches = [wanted] if wanted in allowed else fnmatch.filter(allowed, wanted)
         if not matches and wanted in columns:
             raise StiefelError(f"table.features names {wanted!r}, which is a label or a key, not a predictor")
         if not matches:
             raise _no_column(wanted, allowed, "features")
-        found += matches
-    return list(dict.fromkeys(found))
+        matching += matches
+    return list(dict.fromkeys(matching))
 
 
 def gather_months(features: list[str]) -> tuple[list[str], int]:

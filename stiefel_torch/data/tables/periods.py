@@ -59,8 +59,8 @@ def periods_per_year(names: Sequence[str]) -> float | None:
     orders = [order for name in names if (order := period_order(name)) != LIVE]
     if {len(order) for order in orders} == {1}:
         digits = [str(order[0]) for order in orders]  # such as 2002, 20021, 200201 or 20020131
-        parts = [(each[:4], each[4:6], each[6:]) for each in digits]
-        orders = [tuple(int(part) for part in each if part) for each in parts]
+        parts = [(number[:4], number[4:6], number[6:]) for number in digits]
+        orders = [tuple(int(part) for part in date_parts if part) for date_parts in parts]
     if len(orders) < 2 or not all(order[0] in _YEARS for order in orders):
         return None
     if len(orders[0]) >= 3:

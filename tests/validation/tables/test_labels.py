@@ -40,7 +40,7 @@ def names(samples):
 def test_no_row_is_both_used_and_scored(layout, protocol):
     frame = LAYOUTS[layout](small_table())
     rows = frame[300:360].reset_index(drop=True)
-    guide, scored, written = cast(frame, protocol=protocol)
+    _, guide, scored, written, _ = cast(frame, protocol=protocol)
     used, labelled = set() if guide is None else set(guide.rows), set(rows.index[rows[TARGET].notna()])
     assert (guide is None) == (protocol == "strict")
     assert not used & set(scored.rows)
