@@ -1,10 +1,8 @@
 """One measurement in a process of its own: python cases.py NAME STOCKS DAYS FOLDER prints its best time in seconds."""
 
-import itertools
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import alternatives
@@ -17,11 +15,6 @@ import stiefel_torch as product
 
 # These alternatives can be faster on one thread, and get the better of both times.
 ON_BLAS = ("peer", "peer_optimum", "pymanopt_fit", "search_loop", "sklearn_ridge")
-SWEEP = {
-    "training.learning_rate": [0.4, 0.6, 0.8, 1.0],
-    "training.beta_learning_rate": [0.1, 0.2, 0.4, 0.8],
-    "training.tolerance": [1e-5, 1e-6, 2e-7, 1e-7],
-}
 
 
 def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]:
@@ -53,11 +46,12 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
         case ["random_search" | "ridge" as baseline]:
             from stiefel_torch.config.run import TrainConfig
             from stiefel_torch.data.frames import as_panel
+            from stiefel_torch.inputs.panel import PanelInputs
             from stiefel_torch.methods.baselines import classic, random_search
 
             method = classic.LagRidge if baseline == "ridge" else random_search.RandomSearch
-            # A new panel each time, since the baselines keep their statistics for as long as it lives.
-            return lambda: method(TrainConfig(goal="in_sample", device="cpu")).fit(as_panel(returns, marks=False))
+            config = TrainConfig(goal="in_sample", device="cpu")
+            return lambda: method(config).fit(PanelInputs(as_panel(returns, marks=False)))
         case ["search_loop"]:
             return lambda: alternatives.search_loop(values)
         case ["sklearn_ridge"]:
@@ -97,18 +91,15 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
             return lambda: product.read_returns(folder / "prices.csv")
         case ["read_csv"]:
             return lambda: pd.read_csv(folder / "prices.csv", index_col=0)
-        case ["trials" | "one_at_a_time" as how, goal, *rest]:
-            return sweep(how, goal, returns, *rest)
     raise SystemExit(f"no case {name!r}")
 
 
 def on_bars(kind: str, bars: "product.Bars", device: str = "cpu") -> Callable[[], object]:
-    """Each call gets a new panel, since its channels are kept for as long as it lives."""
     if kind == "predict":
         model = product.StiefelFactors(delay=1, device=device).fit(bars)
-        return lambda: model.predict(replace(bars))
+        return lambda: model.predict(bars)
     settings = {"goal": "trade"} if kind == "trade" else {"head": kind, "delay": 1}
-    return lambda: product.StiefelFactors(device=device, **settings).fit(replace(bars))
+    return lambda: product.StiefelFactors(device=device, **settings).fit(bars)
 
 
 def feature_table(returns: pd.DataFrame) -> pd.DataFrame:
@@ -116,32 +107,6 @@ def feature_table(returns: pd.DataFrame) -> pd.DataFrame:
     from stiefel_torch.data.ranking_simulated import simulated_table
 
     return simulated_table(max(14, len(returns) // 90), returns.shape[1], 16, seed=7)
-
-
-def sweep(how: str, goal: str, returns: pd.DataFrame, device: str = "cpu", samples: str = "0") -> Callable[[], object]:
-    """A sweep's trials, each fitted and scored in each split: as the sweep does it, or with the estimator."""
-    from stiefel_torch.workflows.trials import chunks_of, run_chunks
-
-    from stiefel_torch.config.run import TrainConfig
-    from stiefel_torch.config.trials import trials_of
-    from stiefel_torch.data.frames import as_panel
-    from stiefel_torch.workflows.sweep.reserve import divide
-
-    space = SWEEP | {"training.learning_rate": {"low": 0.4, "high": 1.0}} if int(samples) else SWEEP
-    config = TrainConfig.parse({"goal": goal, "device": device, "sweep": {"space": space, "samples": int(samples)}})
-    trials, selection, _ = divide(as_panel(returns), config, trials_of(config))
-    if how == "trials":
-        chunks = chunks_of(selection, {trial.number: trial.config for trial in trials})
-        return lambda: list(run_chunks(selection, chunks, None))
-
-    def one_at_a_time():
-        for trial, split in itertools.product(trials, selection.splits):
-            changes = {key.removeprefix("training."): value for key, value in trial.changes.items()}
-            model = product.StiefelFactors(goal, **changes).fit(selection.data.cut(split.fit_periods, split.fit_stocks))
-            periods = range(split.score_periods.start - 250, split.score_periods.stop)
-            model.score(selection.data.cut(periods, split.score_stocks))
-
-    return one_at_a_time
 
 
 def best_time(function: Callable[[], object]) -> float:

@@ -25,8 +25,8 @@ from stiefel_torch import backtest
 from stiefel_torch.config.loading import load
 from stiefel_torch.config.ranking import METHODS, RankConfig
 from stiefel_torch.data.ranking_simulated import simulated_table
+from stiefel_torch.validation import runner
 from stiefel_torch.validation.significance import estimate
-from stiefel_torch.workflows import parallel
 
 PROTOCOLS = ("strict", "same_period")
 STAND_IN = "ranking/nyse_half_years.csv.gz"
@@ -136,7 +136,7 @@ if __name__ == "__main__":
     commands = {each.__name__: each for each in (daily, half_years, methods, fair_games, speed, large)}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         raise SystemExit(__doc__)
-    parallel.POOL_FROM_SECONDS = np.inf  # all the CPU time is then this process's
+    runner.POOL_FROM_SECONDS = np.inf  # all the CPU time is then this process's
     torch.set_num_threads(1)
     with threadpool_limits(1):
         backtest(simulated_table(8, 50), ["stiefel"])  # torch imports more on its first optimiser

@@ -1,6 +1,6 @@
 """Times every command and estimator beside the alternatives, with peak memory. Prints the tables of docs/speed.md.
 
-    python benchmarks/speed.py [python] [commands] [sweep] [scaling] [real] [gpu]
+    python benchmarks/speed.py [python] [commands] [scaling] [real] [gpu]
 
 With no argument, all but `gpu`. Each case runs in a process of its own, on a seeded simulated market; `real` reads
 STIEFEL_DATA. It needs Linux or macOS, 16 GB of memory, and an otherwise idle machine.
@@ -156,13 +156,6 @@ def real() -> None:
         row(" ".join(words), file, command(*filled, "--data", path, "--out", Path(SCRATCH.name, file)))
 
 
-def sweep() -> None:
-    header("64 trials at 50 x 754", "Sweep, s", "One at a time, s", "Ratio")
-    for goal in GOALS:
-        ours, theirs = (case(f"{how} {goal}", SMALL)[0] for how in ("trials", "one_at_a_time"))
-        row(goal, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
-
-
 def scaling() -> None:
     header("Fit", "10x the stocks of 300 x 5,000", "10x the days of 300 x 5,000", "Peak MB at 3,000 x 5,000")
     for goal in GOALS:
@@ -173,7 +166,7 @@ def scaling() -> None:
 
 def gpu() -> None:
     header("Work", "CPU, s", "GPU, s", "Ratio")
-    cases = {f"fit {goal} {{}}": (3000, 5000) for goal in GOALS} | {"trials forecast {} 1000": SMALL}
+    cases = {f"fit {goal} {{}}": (3000, 5000) for goal in GOALS}
     cases["bars network {}"] = (3000, 5000)
     case("write_bars", (3000, 5000))
     for name, size in cases.items():
@@ -182,7 +175,7 @@ def gpu() -> None:
 
 
 if __name__ == "__main__":
-    SECTIONS = {section.__name__: section for section in (python, commands, real, sweep, scaling, gpu)}
+    SECTIONS = {section.__name__: section for section in (python, commands, real, scaling, gpu)}
     chosen = sys.argv[1:] or [name for name in SECTIONS if name != "gpu"]
     if not set(chosen) <= set(SECTIONS):
         raise SystemExit(__doc__)

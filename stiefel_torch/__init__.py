@@ -1,4 +1,8 @@
-"""Stock-return factors on the Stiefel manifold. Names load on first use, so importing the package is instant."""
+"""Stock-return factors on the Stiefel manifold.
+
+The model is in `engine/`. `validation/experiment.py` is the way from data to a verdict, and docs/architecture.md maps
+the rest. The public names below load on first use, so importing the package is instant.
+"""
 
 import pkgutil
 from typing import TYPE_CHECKING, Any

@@ -1,11 +1,13 @@
-"""Each recipe of docs/extending.md, applied to a copy of the package."""
+"""Each recipe of docs/extending.md, installed as a package of its own."""
 
+import configparser
 import json
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -25,22 +27,27 @@ for arguments in json.loads(sys.argv[1]):
 """
 
 
-def apply_recipes(folder):
-    shutil.copytree(ROOT / "stiefel_torch", folder / "stiefel_torch")
-    shutil.copytree(ROOT / "configs", folder / "configs")
-    for path, code in re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
-        with (folder / path).open("a", encoding="utf-8") as file:
-            file.write(code)
-    for path, registry, line in re.findall(r"```diff\n--- (\S+)\n (.*\n)\+(.*\n)```", PAGE):
-        source = (folder / path).read_text(encoding="utf-8")
-        (folder / path).write_text(source.replace(f"\n{registry}", f"\n{registry}{line}"), encoding="utf-8")
+def install_recipes(folder):
+    """Leave in `folder` what pip would: the module, and its entry points in a dist-info folder."""
+    (folder / "my_ideas.py").write_text("\n\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), "utf-8")
+    project = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)))["project"]
+    entry_points = configparser.ConfigParser()
+    entry_points.read_dict(project["entry-points"])
+    (info := folder / "my_ideas-0.1.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: my-ideas\nVersion: 0.1\n")
+    with (info / "entry_points.txt").open("w") as file:
+        entry_points.write(file)
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("extended")
+
+
+@pytest.fixture(scope="module")
+def runs(folder):
     """The result of each command on the page, on small data."""
-    folder = tmp_path_factory.mktemp("extended")
-    apply_recipes(folder)
+    install_recipes(folder)
     simulate_market(60, 700).to_csv(folder / "returns.csv")
     bars = simulate_bars(20, 250)
     pd.DataFrame({name: field.stack() for name, field in bars.fields.items()}).to_csv(folder / "bars.csv")
@@ -52,7 +59,8 @@ def runs(tmp_path_factory):
     options |= {"channel": f"--data bars.csv {SMALL} --set head=linear", "method": "--data table.csv"}
     commands = zip(re.findall(r"```sh\nstiefel (.*)", PAGE), options.items(), strict=True)
     arguments = [shlex.split(f"{command} {more} --out {name}") for command, (name, more) in commands]
-    # `python -c` looks in the working folder first, so this is the extended copy.
+    arguments.append(["predict", "channel", "--data", "bars.csv"])
+    # `python -c` looks in the working folder first, so it finds that package.
     subprocess.run([sys.executable, "-c", RUN_EACH, json.dumps(arguments)], cwd=folder, check=True)
     return {name: load_run(folder / name) for name in options}
 
@@ -67,7 +75,13 @@ def test_each_changes_the_fit(runs):
 
 
 def test_the_channel_is_read(runs):
-    assert runs["channel"].protocols["later_dates"].by_channel["volume on falls"].mean != 0
+    assert runs["channel"].protocols["later_dates"].by_channel["volume_on_falls"].mean != 0
+
+
+def test_a_run_whose_package_is_gone_still_shows_its_verdict_and_names_what_it_lacks(runs, folder, stiefel):
+    for name in runs:
+        assert stiefel("report", folder / name)
+    assert "volume_on_falls" in stiefel("predict", folder / "channel", "--data", folder / "bars.csv", fails=True)
 
 
 def test_the_methods_are_scored(runs):

@@ -49,8 +49,8 @@ class _Shape:
 def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, StiefelError | None]]:
     """Each table of the grid, with the fault of its first uneven row, which matters only if the table is used."""
     cells, offset = grid.cells, 0
-    while found := _find_header(cells.slice(offset)):
-        shape, header_rows, title = found
+    while layout := _find_header(cells.slice(offset)):
+        shape, header_rows, title = layout
         header_rows = [offset + row for row in header_rows]
         header = text_rows(cells, header_rows, range(cells.num_columns))
         start = header_rows[-1] + 1

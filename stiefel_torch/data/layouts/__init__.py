@@ -1,1 +1,1 @@
-"""From cells to fields: which cell is which stock's price on which date."""
+"""From cells to fields: which cell is which stock's price on which date. Start with `arrange.py`."""

@@ -25,8 +25,8 @@ _REMEDY = "name its close with data.column, or set data.layout=dates_down if eac
 
 def check_are_stocks(quotes: Quotes) -> None:
     """Ask for `data.column` if the columns move like a high, a low and a close, or like a price beside other things."""
-    if found := _find_average(quotes.values):
-        price, average = quotes.stocks[list(found)]
+    if pair := _find_average(quotes.values):
+        price, average = quotes.stocks[list(pair)]
         raise StiefelError(f"{average!r} looks like a moving average of {price!r}, so this is one stock; {_REMEDY}")
     if not 1 < len(quotes.stocks) <= _MOST_FIELDS:
         return

@@ -36,14 +36,14 @@ def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     lines = (folder / "calendars" / f"{frequency}.txt").read_text("utf-8-sig", errors="replace").splitlines()
     stocks = sorted(path for path in (folder / "features").iterdir() if path.is_dir())
     ending = f".{frequency}.bin"
-    found = {path.name.removesuffix(ending) for stock in stocks for path in stock.glob(f"[!.]*{ending}")}
-    if not found or not any(lines):
+    present = {path.name.removesuffix(ending) for stock in stocks for path in stock.glob(f"[!.]*{ending}")}
+    if not present or not any(lines):
         raise StiefelError(f"qlib's folder needs dates in its calendar, and files such as features/STOCK/close{ending}")
     distinct, codes = encode_dates(pa.chunked_array([[line for line in lines if line.strip()]]), "date", settings)
     check_panel_size(len(codes), len(stocks), settings)
 
     # Yahoo's `adjclose` may be left in as it came, while the other prices were scaled together.
-    stored = sorted(found - {"adjclose"} if "close" in found and settings.column is None else found)
+    stored = sorted(present - {"adjclose"} if "close" in present and settings.column is None else present)
     fields = {}
     for role, name in choose_fields(stored, reading, settings.model_copy(update={"adjust": False})).items():
         fields[role] = np.full((len(codes), len(stocks)), np.nan, np.float64 if role == VALUE else np.float32, "F")
@@ -52,7 +52,7 @@ def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     reading.layout = "qlib"
     # qlib writes a stock's folder in lower case, and its lists of instruments in upper case.
     quotes = from_matrices(fields, distinct[codes], [stock.name.upper() for stock in stocks], reading, settings)
-    return replace(quotes, adjusted="factor" in found)
+    return replace(quotes, adjusted="factor" in present)
 
 
 def _fill(column: np.ndarray, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""From quotes to a panel: calendars, returns and what is doubtful in them."""
+"""From quotes to a panel: calendars, returns and what is doubtful in them. Start with `build.py`."""
