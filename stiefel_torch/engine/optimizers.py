@@ -56,7 +56,7 @@ def take_step(optimizer: Optimizer, evaluate: Callable[[], float]) -> bool:
         for point in parameters_of(optimizer):
             if isinstance(point, ManifoldParameter) and point.isfinite().all():
                 point.proj_()
-    return getattr(optimizer, "last_step_size", 0) is not None
+    return getattr(optimizer, "last_step_size", 0) is not None  # geoopt's line search says None if it found no step
 
 
 def searches(optimizer: Optimizer) -> bool:

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The one training loop. Its optimiser is geoopt's RiemannianAdam, unless another is chosen in `optimizers.py`."""
 
 import itertools
 import math

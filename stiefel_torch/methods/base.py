@@ -28,7 +28,6 @@ class Method(ABC, Generic[Training, Inputs]):
 
     learns: ClassVar[bool] = True  # false for a fixed rule, which folds of stocks cannot overfit
     gives_weights: ClassVar[bool] = False  # true if its predictions are weights, to be held as they are
-    uses_device: ClassVar[bool] = False  # true if it follows the setting `device`
     is_users: ClassVar[bool] = False  # true for a user's Python object, which is fitted only inside the splits
 
     def __init__(self) -> None:

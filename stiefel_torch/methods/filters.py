@@ -35,6 +35,10 @@ class FilterMethod(PanelMethod):
         return self
 
     @property
+    def lookback(self) -> int:
+        return self.settings.depth
+
+    @property
     def least_history(self) -> int:
         return self.settings.depth
 

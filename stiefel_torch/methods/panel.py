@@ -15,9 +15,11 @@ from stiefel_torch.methods.base import Method
 
 
 class PanelMethod(Method[PanelInputs, PanelInputs]):
-    """Scores a panel's stocks from their past. A subclass needs only `fit` and `predict`."""
+    """Scores a panel's stocks from their past. A subclass needs only `fit` and `predict`.
 
-    uses_device = True
+    Centre each date's scores: under `market = "none"`, their level counts as a bet on the market.
+    """
+
     reads_doubts: ClassVar[bool] = True  # if false, `predict` can skip marking a frame's doubtful returns
 
     def __init__(self, settings: ModelSettings, parts: UserParts | None = None) -> None:
@@ -43,8 +45,8 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
 
     @property
     def lookback(self) -> int | None:
-        """How many earlier rows a score depends on; None if on all of them."""
-        return self.settings.depth
+        """How many earlier rows a score depends on, which spares a fold the rest; None if it may be all of them."""
+        return None
 
     @property
     def least_history(self) -> int:

@@ -49,11 +49,6 @@ class TradeModel(PanelMethod):
         self.forecaster = ChannelModel(settings.model_copy(update={"goal": "forecast"}), parts)
 
     @property
-    def lookback(self) -> None:
-        """A position depends on the one before it."""
-        return None
-
-    @property
     def least_history(self) -> int:
         return self.forecaster.least_history
 

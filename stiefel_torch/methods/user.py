@@ -34,10 +34,6 @@ class UserModel(PanelMethod):
     def for_refit(self) -> Self:
         return self  # each fit starts from a clone of the unfitted model
 
-    @property
-    def lookback(self) -> None:
-        return None
-
     def fit(self, data: PanelInputs) -> Self:
         from sklearn.base import clone  # which no command needs, and takes a second to import
 

@@ -71,7 +71,7 @@ class Experiment:
             horizon=dataset.horizon,
             protocols=estimates,
             scores=pd.concat([sheet.table() for sheet in sheets.values()], ignore_index=True),
-            answers=answers(estimates, model, metrics, NOT_TESTED, picked_from),
+            answers=answers(estimates, model, metrics, NOT_TESTED, picked_from),  # `traded` answers "pays"
             verdict=sentences or ["Nothing was held out, so these scores are no evidence of skill."],
             facts=dataset.facts(outcome),
             config=resolved(dataset.config),

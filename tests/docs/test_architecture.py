@@ -34,14 +34,18 @@ def test_every_folder_is_documented():
 
 
 def test_every_folder_says_what_it_is_for():
-    silent = [path for path in PACKAGE.rglob("__init__.py") if not ast.get_docstring(ast.parse(path.read_text("utf-8")))]
+    silent = [
+        path for path in PACKAGE.rglob("__init__.py") if not ast.get_docstring(ast.parse(path.read_text("utf-8")))
+    ]
     assert silent == []
 
 
 def test_the_files_that_the_page_names_exist():
     named = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"))
     assert len(named) > 20
-    assert [name for name in named if not any((home / name).exists() for home in (ROOT, PACKAGE, PACKAGE / "data"))] == []
+    assert [
+        name for name in named if not any((home / name).exists() for home in (ROOT, PACKAGE, PACKAGE / "data"))
+    ] == []
 
 
 def test_imports_point_down():

@@ -4,12 +4,12 @@ import configparser
 import json
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -82,6 +82,13 @@ def test_a_run_whose_package_is_gone_still_shows_its_verdict_and_names_what_it_l
     for name in runs:
         assert stiefel("report", folder / name)
     assert "volume_on_falls" in stiefel("predict", folder / "channel", "--data", folder / "bars.csv", fails=True)
+
+
+def test_a_baseline_gets_all_the_history_that_it_reads_though_the_depth_is_less(runs, folder):
+    volatility = pd.read_csv(folder / "returns.csv", index_col=0).rolling(60).std().shift()
+    predicted = runs["loss"].predictions["low_volatility"]
+    expected = volatility.rsub(volatility.mean(axis=1), axis=0)[-len(predicted) :]
+    np.testing.assert_allclose(predicted, expected, atol=1e-8)
 
 
 def test_the_methods_are_scored(runs):

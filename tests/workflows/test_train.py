@@ -38,7 +38,12 @@ def test_a_run_holds_the_estimators_model_and_leads_with_its_goal(stiefel, small
     model = StiefelFactors(goal, depth=10, factors=2).fit(returns)
     np.testing.assert_allclose(load_file("run/model.safetensors")["A"], model.A_, atol=1e-6)
     assert cosine("run", "in_sample") == pytest.approx(model.score(returns), abs=1e-7)
-    assert len(metrics("run")["protocols"]["later_dates"]["scores"]) == 7
+    assert set(metrics("run")["protocols"]["later_dates"]["scores"]) >= {
+        "stiefel",
+        "random search",
+        "ridge",
+        "reversal",
+    }
 
 
 def test_held_out_scores_equal_refitting_by_hand(stiefel, small_file):

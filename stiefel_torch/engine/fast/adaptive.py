@@ -1,9 +1,9 @@
 """The default schedule of a linear model: a faster form of RiemannianAdam at a fixed rate.
 
 **What it does to Adam.** Adam divides each step by the gradients' running size. This schedule multiplies Adam's rate by
-that same size, which all but cancels the division. What is left is Riemannian gradient descent with momentum, on a
-preconditioned gradient, at a rate that is read off the data. geoopt's RiemannianAdam still keeps the momentum, carries
-it along the manifold and retracts. For Adam as geoopt has it, set `schedule = "plain"`.
+an estimate of that size, which all but cancels the division. What is left is Riemannian gradient descent with momentum,
+on a preconditioned gradient, at a rate that is read off the data. geoopt's RiemannianAdam still keeps the momentum,
+carries it along the manifold and retracts. For Adam as geoopt has it, set `schedule = "plain"`.
 
 **The rate.** For white inputs with correlation c, the mean cosine of unit weights at an angle θ from c is |c| cos θ,
 and its gradient has the length |c| sin θ. So θ = atan(|gradient| / score), and gradient descent at the rate
@@ -66,7 +66,7 @@ class AdaptiveSchedule(Schedule):
         factors, outputs = beta.shape[-2:]
         outside_span = a.grad.baddbmm(a, a.mT.bmm(a.grad), alpha=-1)  # grad - A Aᵀ grad
         a.grad = outside_span
-        if outputs > 1 or not self._ignores_scale:  # one unit beta would change nothing
+        if outputs > 1 or not self._ignores_scale:  # with one beta of length one, the division would do nothing
             damping = _DAMPING * outputs * torch.eye(factors, dtype=a.dtype, device=a.device)
             a.grad = torch.linalg.solve_ex(beta @ beta.mT + damping, outside_span, left=False).result
         squares = (outside_span * a.grad).sum() + beta.grad.square().sum()

@@ -15,7 +15,7 @@ _PENALTIES = np.logspace(-3, 3, 25)  # that the ridge chooses among, over a lag'
 
 
 class FilterBaseline(FilterMethod):
-    """A filter for the first horizon, which may read the run's `[baseline]` table."""
+    """A `FilterMethod` for the first horizon, whose settings are typed as a whole run's, with `[baseline]`."""
 
     settings: TrainConfig
 

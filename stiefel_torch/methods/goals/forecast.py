@@ -22,8 +22,9 @@ from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
 # These four were chosen on the daily markets of docs/goals.md.
 _HALF_LIVES, _LEAST_HALF_LIFE = 6, 170  # `auto` fits this many into the days predicted, unless they would be shorter
-# Every lag keeps a little gain: the optimiser can then reach any filter, and horizons that must share factors are
-# compared fairly at all lags. It is that of a white prior with this variance, up to a limit.
+# A lag's gain is the share of its measured correlation that the posterior believes. Every lag keeps a little, so that
+# the optimiser can reach any filter, and horizons that must share factors are compared fairly at all lags. That least
+# gain is what a prior of independent lags with this variance would give, up to a limit.
 _WHITE_VARIANCE, _MOST_WHITE_GAIN = 5e-7, 0.02
 
 _WEEKS = 53  # the most in a year

@@ -128,6 +128,7 @@ class RankingMethod(Method[TrainingData, Stocks]):
 
     fits_on_guide_rows: ClassVar[bool] = False  # false if guide rows only select among candidates, as in the paper
     takes_long_tables: ClassVar[bool] = False  # false if the history is first thinned to MOST_PERIODS
+    uses_device: ClassVar[bool] = False  # true if it follows the setting `device`
     seconds = 0.1  # the rough CPU time of a fit on a table of 4 million values, to decide on worker processes
 
     def __init__(self, config: RankConfig) -> None:
