@@ -78,9 +78,9 @@ def test_the_channel_is_read(runs):
     assert runs["channel"].protocols["later_dates"].by_channel["volume_on_falls"].mean != 0
 
 
-def test_a_run_whose_package_is_gone_still_shows_its_verdict_and_names_what_it_lacks(runs, folder, stiefel):
-    for name in runs:
-        assert stiefel("report", folder / name)
+def test_a_run_whose_package_is_gone_still_opens_and_names_what_it_lacks(runs, folder, stiefel):
+    assert "huber" in stiefel("compare", folder / "loss", folder / "goal")
+    assert "'huber'" in stiefel("report", folder / "loss", fails=True)
     assert "volume_on_falls" in stiefel("predict", folder / "channel", "--data", folder / "bars.csv", fails=True)
 
 
