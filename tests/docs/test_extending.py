@@ -79,7 +79,7 @@ def test_the_channel_is_read(runs):
 
 
 def test_a_run_whose_package_is_gone_still_opens_and_names_what_it_lacks(runs, folder, stiefel):
-    assert "huber" in stiefel("compare", folder / "loss", folder / "goal")
+    assert "huber" in stiefel("compare", folder / "goal", folder / "loss")
     assert "'huber'" in stiefel("report", folder / "loss", fails=True)
     assert "volume_on_falls" in stiefel("predict", folder / "channel", "--data", folder / "bars.csv", fails=True)
 
