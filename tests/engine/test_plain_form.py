@@ -15,7 +15,7 @@ from tests import dense
 from tests.fitting import fitted, objective_of
 
 DEPTH = 250
-RETURNS = dense.planted(np.array([-0.1, 0.0, 0.05]), 20, 400).float()
+RETURNS = dense.planted(np.array([-0.1, 0.0, 0.05]), 30, 500).float()
 INPUTS, TARGETS = dense.lag_tensor(RETURNS, DEPTH).permute(1, 2, 0), RETURNS[:, DEPTH:].T
 MASK = torch.ones_like(TARGETS, dtype=torch.bool)
 SETTINGS = ModelSettings(goal="in_sample", depth=DEPTH)
