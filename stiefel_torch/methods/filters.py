@@ -88,5 +88,6 @@ def _filter_inputs(data: PanelInputs, depth: int, min_history: float, market: st
     too_new = ~has_history(returns, depth, min_history) if gaps else None
     if data.panel.summary.layout != "challenge" and (gaps or largest > LARGEST_RISE):
         returns = returns.clamp_max(LARGEST_RISE)
-    betas = past_betas(returns, depth)[depth:] if market == "beta" else None
+    # Laid out as the scores are, betas are summed in one order, whether or not a later row has a gap.
+    betas = past_betas(returns, depth)[depth:].contiguous() if market == "beta" else None
     return _FilterInputs(returns.nan_to_num() if gaps else returns, too_new, betas)

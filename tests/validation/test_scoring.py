@@ -126,7 +126,7 @@ def test_no_prediction_sees_its_own_day_or_a_later_one(market):
     returns, weights = dense.noise(8, 200, missing=0.1), dense.noise(1, 10, seed=1)[0]
     changed = torch.cat([returns[:, :150], dense.noise(8, 50, seed=2, missing=0.3)], 1)
     before, after = (filter_scores(each, weights, market=market)[2] for each in (returns, changed))
-    np.testing.assert_allclose(before[:151], after[:151], rtol=0, atol=1e-17)
+    np.testing.assert_array_equal(before[:151], after[:151])
     assert not np.array_equal(before[151], after[151], equal_nan=True)
 
 
