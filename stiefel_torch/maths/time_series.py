@@ -13,9 +13,9 @@ from stiefel_torch.maths.cross_section import Values, library, mean
 _BETA_PRIOR_DAYS = 20  # a beta starts at one, with the weight of this many days
 
 
-def pad_dates(values: Tensor, before: int, after: int = 0, value: float = 0.0) -> Tensor:
-    """`values` (..., dates, stocks) with more dates at either end. Each stock's history lies together in memory."""
-    return pad(values.mT, (before, after), value=value).mT
+def pad_dates(values: Tensor, before: int) -> Tensor:
+    """`values` (..., dates, stocks) after `before` dates of zeros. Each stock's history lies together in memory."""
+    return pad(values.mT, (before, 0)).mT
 
 
 def trailing_sum(values: Values, window: int) -> Values:

@@ -20,7 +20,7 @@ from tests import dense
 def long():
     """Bars with a further column, missing days, a day with no volume, a bad tick and an unadjusted split."""
     frame = pd.DataFrame({name: values.stack() for name, values in simulate_bars(20, 460).fields.items()}).astype(float)
-    generator, prices = np.random.default_rng(0), list(BARS[:4])
+    generator, prices = np.random.default_rng(0), list(BARS)[:4]
     frame["pe"] = generator.lognormal(3, 1, len(frame))
     frame.iloc[4003, :4] *= 10
     frame.iloc[6005::20, :4] /= 2

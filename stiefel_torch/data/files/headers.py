@@ -34,10 +34,8 @@ class _Shape:
     def fits(self, row: list[str]) -> int:
         """How many cells of `row` fit their column; 0 if it is not data."""
         pairs = [(cell_kind(cell), kind) for cell, kind in zip(row, self.kinds, strict=True)]
-        typed = [
-            (cell_kind, kind) for cell_kind, kind in pairs if kind in ("date", "number") and cell_kind != "missing"
-        ]
-        fitting = sum(cell_kind == kind for cell_kind, kind in typed)
+        typed = [(actual, kind) for actual, kind in pairs if kind in ("date", "number") and actual != "missing"]
+        fitting = sum(actual == kind for actual, kind in typed)
         if "date" in self.kinds:
             has_date = pairs[self.kinds.index("date")][0] == "date"
             # A row with a mistyped date is still data, to be refused and not taken for a header.

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.model import USER_CHANNELS
+from stiefel_torch.data.files.names import BARS
 from stiefel_torch.engine.device import working_set
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.history import History
@@ -19,7 +20,6 @@ from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.inputs.shared import shared
 from stiefel_torch.maths.time_series import Trailing, least_days
 
-BARS = ("open", "high", "low", "close", "volume")
 _PRICES = {"open", "high", "low"}  # each is read against the close
 CPU = torch.device("cpu")
 

@@ -71,7 +71,8 @@ def with_mean_parameters(ensemble: FactorModel, means: Mapping[str, Tensor]) -> 
 
 def loadings_of(ensemble: FactorModel) -> Tensor:
     """Aᵀ W, the factors' weights on the inputs as they are given: (models, factors, inputs)."""
-    return ensemble.A.detach().mT @ tensors_of(ensemble)["whitening"]
+    assert ensemble.whitening is not None
+    return ensemble.A.detach().mT @ ensemble.whitening.whitening
 
 
 @torch.no_grad()
@@ -100,5 +101,6 @@ def mean_score(ensemble: FactorModel, inputs: Tensor) -> Tensor:
 
 
 def _centred_product(ensemble: FactorModel, weights: Tensor, inputs: Tensor, chosen: slice) -> Tensor:
-    centre = tensors_of(ensemble)["centre"][chosen, None]
+    assert ensemble.whitening is not None
+    centre = ensemble.whitening.centre[chosen, None]
     return torch.addmm(-weights @ centre, weights, inputs[chosen])
