@@ -37,8 +37,22 @@ class BookSettings(Section):
     min_traded_value: float | None = Field(
         None, gt=0, description="Open positions only where close x volume, over 21 periods, averages this much."
     )
-    price_limit: float | None = Field(
-        None, gt=0, description="Fill no order after a move of this size, such as 0.095 where prices may move by 10%."
+    price_limit: Literal["auto", "off"] | Annotated[float, Field(gt=0)] = Field(
+        "auto",
+        description="Buy nothing after a rise of this size, and sell nothing after such a fall: 0.095 where prices may "
+        "move by 10%. `auto` finds each stock's limits in the data.",
+    )
+    half_spread_bps: Literal["auto"] | Annotated[float, Field(ge=0, le=10_000)] = Field(
+        "auto",
+        description="Half the bid-ask spread, paid on each trade beside the cost. `auto` charges each stock what its "
+        "prices clearly show, which for a liquid one is nothing.",
+    )
+    delisting_return: float = Field(
+        -1.0,
+        ge=-1,
+        le=0,
+        description="What a stock that vanishes after a fall may have returned. An answer must hold both with this "
+        "and with a sale at the last price.",
     )
     neutral: bool = Field(False, description="Choose stocks within each of `data.groups`, so that no group is a bet.")
 

@@ -59,7 +59,10 @@ class DataSettings(Section):
         "`labels` (plain numbers) or a `strptime` pattern such as `%Y`.",
     )
     periods_per_year: float | None = Field(
-        None, gt=0, description="Rows in a year, for annual figures; by default from the dates, and 252 for day labels."
+        None,
+        ge=0.01,
+        le=1e8,
+        description="Rows in a year, for annual figures; by default from the dates, and 252 for day labels.",
     )
 
     holidays: Literal["auto", "drop", "keep"] = Field(

@@ -74,6 +74,11 @@ class TableSettings(Section):
     units: Literal["auto", "returns", "percent", "normalised"] = Field(
         "auto", description="What the target is in. Only `returns` and `percent` can show a profit."
     )
+    delay: Literal["auto"] | Annotated[int, Field(ge=0, le=1000)] = Field(
+        "auto",
+        description="0 if a label starts at the close that made its features, and 1 if later, as qlib's does. "
+        "`auto` is 0, unless the features show a late start.",
+    )
 
     @property
     def is_challenge(self) -> bool:

@@ -32,6 +32,7 @@ class Summary:
         unmatched: Tickers of the universe that are not in the data.
         groups: The number of stocks in each group.
         ungrouped: Stocks that have no group, if groups were given.
+        delisted: Stocks whose stated delisting return is among their returns.
     """
 
     source: str
@@ -57,6 +58,7 @@ class Summary:
     unmatched: list[str] = field(default_factory=list)
     groups: dict[str, int] = field(default_factory=dict)
     ungrouped: list[str] = field(default_factory=list)
+    delisted: list[str] = field(default_factory=list)
 
     def lines(self) -> list[str]:
         """The summary as `stiefel inspect` prints it."""
@@ -75,6 +77,7 @@ class Summary:
             "Groups": f"{len(self.groups):,}{_named('in no group', self.ungrouped)}" if self.groups else "",
             "Returns": f"{self.dates:,} rows, {self.first_date} to {self.last_date} ({self.frequency}, "
             f"{self.periods_per_year:,.6g} a year), {self.missing / max(cells, 1):.1%} missing",
+            "Delisted": f"{len(self.delisted):,} stocks, at their stated returns" if self.delisted else "",
             "Set aside": _counted(self.set_aside) or "nothing",
             "Last row": self.last_row_warning(),
             "Doubtful": _counted(self.doubts) or "nothing",

@@ -16,7 +16,7 @@ from stiefel_torch.maths.cross_section import demean, mean, reciprocal
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.method import ChannelModel
 from stiefel_torch.methods.panel import PanelMethod
-from stiefel_torch.portfolio.accounts import BASIS_POINT
+from stiefel_torch.portfolio.market import BASIS_POINT
 from stiefel_torch.portfolio.risk import RiskModel
 from stiefel_torch.portfolio.smoothing import BandedWeights, IdealBook, best_half_life, follow
 

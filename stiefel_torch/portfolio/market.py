@@ -16,12 +16,17 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.maths.cross_section import inner
 from stiefel_torch.maths.time_series import trailing_sum
+from stiefel_torch.portfolio.failures import possible_failures
+from stiefel_torch.portfolio.price_limits import limit_closes
+from stiefel_torch.portfolio.spreads import half_spreads
 
-HISTORY = 21  # a month of trading days: the rows before a period that any rule here reads
+BASIS_POINT = 1e-4
+HISTORY = 252  # a year of trading days: the rows before the first period that any rule here reads
 FIELDS = ("high", "low", "close", "volume")  # the fields that any rule here reads
 NO_GROUP = "no group"
+IF_FAILED = ", if vanished stocks failed"  # ends the name of each treatment that counts `book.delisting_return`
 _LARGEST_RETURN = 1e6  # so that a corrupt value cannot overflow float32
-_SMALLEST_LIMIT = 0.045  # China and India have daily limits of 5%, which rounding to a tick can leave a little short
+_MONTH = 21  # rows
 _CALENDAR = {"weekly": ("W", 52), "monthly": ("M", 12)}  # pandas' name for the span, and how many make a year
 
 
@@ -39,10 +44,21 @@ class Labels(NamedTuple):
     Attributes:
         linked: Whether a column is the same stock in every row. If not, each period's book is opened and closed whole.
         money: Whether the labels are returns. Normalised ones give a spread, which is no profit.
+        delay: The periods from a row's features to the start of its label.
+        span: How many periods a label spans.
     """
 
     linked: bool = True
     money: bool = True
+    delay: int = 0
+    span: int = 1
+
+
+class Blocked(NamedTuple):
+    """Where no purchase is filled, and where no sale is."""
+
+    buying: np.ndarray
+    selling: np.ndarray
 
 
 class Market:
@@ -50,13 +66,18 @@ class Market:
 
     Attributes:
         linked: Whether a column is the same stock in every row.
+        span: How many periods each return spans.
+        in_money: Whether those are returns, and not normalised labels.
         priced: Where there is a return.
         sound_returns: float32, and zero where there is no return or it is doubtful.
-        doubtful: For each treatment that differs, the doubtful returns that it counts as well.
+        doubtful: For each treatment that differs, the doubtful returns that it counts as well. If any stock may have
+            failed, each has a second form that also counts those losses.
         eligible: Where a position may be opened: in a liquid member with a price in the row before.
-        halted: Members with no price in the row before, which did trade within `HISTORY` rows.
+        halted: Members with no price in the row before, which did trade within a month.
         must_close: Where a position must be closed: the stock has left the universe, or never trades again.
-        cannot_fill: Where no order is filled, since the row before had no price, a stale one, or one at its limit.
+        unquoted: Where the row before had no price, or a stale one.
+        blocked: Those cells, and those after a close at a price limit.
+        half_spreads: What each trade pays beside the cost, as a share of its value; None if none pays anything.
     """
 
     def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
@@ -65,13 +86,17 @@ class Market:
         self._first = first = len(panel.returns) - periods
         self.book, self.labels = book, labels
         self.linked = labels is None or labels.linked
+        self.span = labels.span if labels else 1
+        self.in_money = labels is None or labels.money
         self.periods_per_year = panel.summary.periods_per_year
         self.dates, self.stocks = panel.returns.index[first:], panel.returns.columns
 
         returns = as_rows(panel.returns, _LARGEST_RETURN)
+        self.half_spreads = self._half_spreads(returns)
         priced = ~np.isnan(returns)
         returns[~priced] = 0
         self.sound_returns, self.priced = returns[first:], priced[first:]
+        self._failures = self._possible_failures()
         self.doubtful = self._set_doubtful_aside()
 
         everyone = np.ones_like(self.priced)
@@ -80,12 +105,14 @@ class Market:
             quoted, idle = everyone, np.zeros((periods + 1, len(self.stocks)), np.int32)
         else:
             quoted, idle = self._row_before(priced), np.ascontiguousarray(idle_periods(panel)[first:])
-        # The one use of hindsight. It decides when a delisted stock's cost is paid, and moves no other position.
+        # Hindsight decides when a delisted stock's cost is paid, and moves no other position.
         delisted = np.arange(periods)[:, None] > periods - idle[-1]
         self.eligible = self._member & quoted & self._liquid()
-        self.halted = self._member & ~quoted & (idle[:-1] < HISTORY)
+        self.halted = self._member & ~quoted & (idle[:-1] < _MONTH)
         self.must_close = ~self._member | delisted
-        self.cannot_fill = ((idle[:-1] > 0) | self._locked()) & ~delisted
+        unquoted = (idle[:-1] > 0) & ~delisted
+        self.unquoted = Blocked(unquoted, unquoted)
+        self.blocked = Blocked(*(unquoted | (self._at_limit(side) & ~delisted) for side in (1, -1)))
 
     @cached_property
     def rebalances(self) -> np.ndarray:
@@ -109,18 +136,21 @@ class Market:
 
     @cached_property
     def traded_value(self) -> np.ndarray | None:
-        """The mean of close x volume over the `HISTORY` rows before each; None without those fields."""
+        """The mean of close x volume over the month before each; None without those fields."""
         fields = self._panel.fields
         if "close" not in fields or "volume" not in fields:
             return None
         value = np.nan_to_num((fields["close"] * fields["volume"]).to_numpy()).astype(float)
-        rows = np.arange(1, len(value) + 1).clip(max=HISTORY)[:, None]
-        return self._row_before((trailing_sum(value, HISTORY) / rows).astype(np.float32))
+        rows = np.arange(1, len(value) + 1).clip(max=_MONTH)[:, None]
+        return self._row_before((trailing_sum(value, _MONTH) / rows).astype(np.float32))
 
     @cached_property
     def mean_returns(self) -> dict[str, np.ndarray]:
         """The equal-weighted return of the eligible stocks, under each treatment."""
-        counted = self.eligible & self.priced if self.labels else self.eligible
+        counted = self.eligible.copy()
+        if self.labels:  # a table's cell with no label is mostly a stock that it does not list
+            counted &= self.priced
+            counted[self._failures.rows, self._failures.columns] = True
         stocks = counted.sum(1).clip(min=1)
         return {treatment: total / stocks for treatment, total in self.earnings(counted).items()}
 
@@ -144,17 +174,30 @@ class Market:
             return np.ascontiguousarray(values[self._first - 1 : -1])
         return np.vstack([np.ones_like(values[:1]), values[:-1]])
 
-    def _locked(self) -> np.ndarray | bool:
-        """After a move of `book.price_limit`, or a limit-sized one in a bar whose high is its low."""
-        fields, limit = self._panel.fields, self.book.price_limit
-        has_range = "high" in fields and "low" in fields
-        if self.labels or not (has_range or limit):
+    def _at_limit(self, side: int) -> np.ndarray | bool:
+        """Where the row before closed at the upper limit if `side` is 1, or at the lower if it is -1."""
+        if not (self.linked and self.in_money and self.span == 1):  # only then is the row before one period's move
             return False
-        moves = np.abs(self._panel.returns.to_numpy())
-        locked = moves >= (limit or np.inf)
-        if has_range:
-            locked |= (fields["high"].to_numpy() == fields["low"].to_numpy()) & (moves >= _SMALLEST_LIMIT)
-        return ~self._row_before(~locked)
+        return ~self._row_before(~limit_closes(self._panel, side, self.book.price_limit))
+
+    def _half_spreads(self, returns: np.ndarray) -> np.ndarray | None:
+        given = self.book.half_spread_bps
+        if not self.in_money or (given == "auto" and not self.linked):
+            return None
+        if given != "auto":
+            spreads = np.broadcast_to(np.float32(given * BASIS_POINT), returns.shape)
+        else:
+            doubts = self._panel.doubts
+            spreads = half_spreads(returns if doubts is None else np.where(doubts == 0, returns, np.nan), self.span)
+        return spreads[self._first :] if spreads[self._first :].any() else None
+
+    def _possible_failures(self) -> CellReturns:
+        rows = columns = np.zeros(0, int)
+        if self.linked and self.in_money and self.book.delisting_return:
+            rows, columns = possible_failures(self._panel, self.span)
+        is_scored = rows >= self._first
+        losses = np.full(is_scored.sum(), self.book.delisting_return, np.float32)
+        return CellReturns(rows[is_scored] - self._first, columns[is_scored], losses)
 
     def _liquid(self) -> np.ndarray | bool:
         most, floor = self.book.most_traded, self.book.min_traded_value
@@ -181,6 +224,10 @@ class Market:
             counted = ~np.isin(doubts[rows, columns], left_out)
             if all(counted.sum() < len(earlier.rows) for earlier in by_treatment.values()):
                 by_treatment[treatment] = CellReturns(rows[counted], columns[counted], returns[counted])
+        if len(self._failures.rows):
+            for treatment, cells in list(by_treatment.items()):
+                joined = (np.concatenate(parts) for parts in zip(cells, self._failures, strict=True))
+                by_treatment[treatment + IF_FAILED] = CellReturns(*joined)
         return by_treatment
 
 

@@ -2,7 +2,7 @@
 
 from stiefel_torch.report import charts
 from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
-from stiefel_torch.validation.books.result import Books
+from stiefel_torch.validation.books.result import Books, estimate_in
 from stiefel_torch.validation.result import BETAS, LAG_SHAPES, LOADINGS, Result
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
 from stiefel_torch.validation.views import learnt, profits, scores
@@ -93,7 +93,7 @@ def quantiles(books: Books) -> Chart:
     series: dict[str, dict] = {}
     names = timings(books)
     for row in books.quantiles[books.quantiles["timing"].isin(names)].to_dict("records"):
-        series.setdefault(names[row["timing"]], {})[row["quantile"]] = profits.estimate_in(row, "excess_return")
+        series.setdefault(names[row["timing"]], {})[row["quantile"]] = estimate_in(row, "excess_return")
     title = "Yearly return by quantile, before costs" if books.in_money else "Label by quantile"
     return charts.bars(title, series, "Quantile, from the lowest scores to the highest", (BLUE, ORANGE), books.in_money)
 

@@ -12,8 +12,9 @@ from stiefel_torch.errors import LookAheadError, StiefelError
 from stiefel_torch.methods.base import Method
 from stiefel_torch.validation.dataset import Dataset, Outcome, Refit
 from stiefel_torch.validation.estimates import ProtocolScores
+from stiefel_torch.validation.readings import NOT_TESTED
 from stiefel_torch.validation.refits import Observer, RefitWork
-from stiefel_torch.validation.result import NOT_TESTED, Result
+from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.runner import Runner
 from stiefel_torch.validation.scores import Scores, ScoreSheet, least_favourable
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol

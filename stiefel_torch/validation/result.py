@@ -12,11 +12,11 @@ import pandas as pd
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.estimates import ProtocolScores
+from stiefel_torch.validation.readings import NOT_SHOWN, YES
 from stiefel_torch.validation.significance import Estimate
 from stiefel_torch.validation.views.timeline import Timeline
 
 SCORE_COLUMNS = ["protocol", "method", "metric", "treatment", "period", "value"]
-YES, NO, NOT_SHOWN, NOT_TESTED = "yes", "no", "not shown", "not tested"
 
 # The keys of `Result.tables`, which are their files' names. docs/runs.md and docs/ranking.md say what each holds.
 DAILY, DOUBTFUL, LAG_SHAPES = "daily.parquet", "doubtful.csv", "lag_shapes.parquet"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from stiefel_torch.validation.estimates import ProtocolScores
-from stiefel_torch.validation.result import NO, NOT_SHOWN, NOT_TESTED, YES
+from stiefel_torch.validation.readings import NO, NOT_SHOWN, NOT_TESTED, YES
 from stiefel_torch.validation.significance import LEVEL, Estimate
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
 

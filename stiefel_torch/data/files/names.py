@@ -43,6 +43,8 @@ RETURN = _words("""
     totalreturn return returns ret dlyret mthret dretwd dailyreturn dailyreturns weeklyreturn monthlyreturn simplereturn
     pctchange retx logreturn logreturns logret
 """)
+DELISTING_RETURN = _words("dlret delret delistingreturn delistingret dlretx")
+WITH_DELISTING = _words("dlyret mthret")  # CRSP's newer returns, which already hold it
 CLOSE = _words("""
     close closeprice closingprice closing closelast pxlast priceclose prccd prccm dlyprc mthprc prc dlyclose clsprc
     clspric trdprc1 sdqclose settle schlusskurs schluss clôture cierre fechamento chiusura slotkoers zamknięcie
@@ -86,7 +88,7 @@ MOVE = _words("""
 
 PRICE = ADJUSTED + CLOSE
 VALUE = ADJUSTED + RETURN + CLOSE
-FIELD = frozenset(VALUE + MOVE).union(
+FIELD = frozenset(VALUE + MOVE + DELISTING_RETURN).union(
     *BARS.values(),
     *ADJUSTED_BARS.values(),
     FACTORS,

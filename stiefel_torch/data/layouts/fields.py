@@ -14,7 +14,7 @@ from stiefel_torch.data.files import names
 from stiefel_torch.data.files.cells import as_text, is_numeric, matches
 from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
 from stiefel_torch.data.files.table import Kind, Table
-from stiefel_torch.data.layouts.quotes import VALUE, Reading
+from stiefel_torch.data.layouts.quotes import DELISTING, VALUE, Reading
 from stiefel_torch.errors import StiefelError
 
 RAW_CLOSE = "<raw close>"
@@ -22,11 +22,11 @@ FACTOR = "<factor>"
 DIVIDEND_FACTOR = "<dividend factor>"
 MOVE = "<move>"
 _RATIO = r"^\s*([\d.]+) ?(?:[:/]|-?for-?) ?([\d.]+)\s*$"  # a split, as in 3:2
-_EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE)  # returns come from these, so they stay float64
+_EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE, DELISTING)  # returns come from these, so they stay float64
 
 # CRSP's data guide: a minus marks the midpoint of bid and ask, and a letter or a code says why a return is missing.
 _CRSP_PRICES = ("prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo")
-_CRSP_RETURNS = ("ret", "retx", "dlyret", "mthret")
+_CRSP_RETURNS = ("ret", "retx", "dlyret", "mthret", "dlret", "dlretx", "delret")
 _CRSP_LETTER = r"^\s*\.?[A-ESTP]\s*$"
 _CRSP_CODES = (-44, -55, -66, -77, -88, -99)
 
@@ -55,6 +55,8 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
             factors = (*names.FACTORS, *filter(names.FACTOR_PATTERN.search, map(names.plain, others)))
             wanted |= {FACTOR: factors, DIVIDEND_FACTOR: tuple(names.DIVIDEND_FACTORS), MOVE: names.MOVE}
     # Otherwise returns come from a price such as the open. That day's close is known only later, so it is not read.
+    if kind not in names.WITH_DELISTING:
+        wanted[DELISTING] = names.DELISTING_RETURN
 
     roles = {VALUE: value}
     for role, spellings in wanted.items():

@@ -72,8 +72,8 @@ def place_records(parts: Sequence[Records], reading: Reading, settings: DataSett
 
 
 def _is_named(label: str, reading: Reading, settings: DataSettings) -> bool:
-    name = names.plain(label)
-    return label in (settings.column, *reading.further_inputs) or name in names.VOLUME or name in ("ret", "prc")
+    name, known = names.plain(label), (*names.VOLUME, *names.DELISTING_RETURN, "ret", "prc")
+    return label in (settings.column, *reading.further_inputs) or name in known
 
 
 def _take_field(part: Records, role: str) -> np.ndarray:

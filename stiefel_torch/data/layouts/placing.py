@@ -1,6 +1,7 @@
 """Numbers put in their places, by date and stock. Each function takes them by role, and gives `Quotes`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.cells import as_codes
 from stiefel_torch.data.files.limits import check_panel_size
-from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading, show_date
+from stiefel_torch.data.layouts.quotes import DELISTING, VALUE, Quotes, Reading, show_date
 from stiefel_torch.data.layouts.times import has_times, trading_days
 from stiefel_torch.errors import StiefelError
 
@@ -28,11 +29,11 @@ def from_matrices(
 ) -> Quotes:
     """Matrices of shape (dates, stocks), in date order; the stocks keep theirs."""
     stock_codes, distinct = pd.factorize(pd.Index(stocks).str.normalize("NFC"))
-    if not has_times(dates) and dates.is_unique and len(distinct) == len(stocks):
+    if not has_times(dates) and dates.is_unique and len(distinct) == len(stocks) and DELISTING not in fields:
         dates = trading_days(dates)
         order = slice(None) if dates.is_monotonic_increasing else dates.argsort()
         return _quotes({role: matrix[order] for role, matrix in fields.items()}, dates[order], distinct)
-    columns, rows = np.nonzero(~np.isnan(fields[VALUE].T))
+    columns, rows = np.nonzero(~(np.isnan(fields[VALUE]) & np.isnan(fields.get(DELISTING, np.nan))).T)
     listed = {role: matrix[rows, columns] for role, matrix in fields.items()}
     return from_records(listed, (dates, rows), (distinct, stock_codes[columns]), reading, settings)
 
@@ -40,15 +41,25 @@ def from_matrices(
 def from_records(
     fields: dict[str, np.ndarray], dates: Coded, stocks: Coded, reading: Reading, settings: DataSettings
 ) -> Quotes:
-    """One number of each field for each pair of a date and a stock. A record without a value is passed over.
+    """One number of each field for each pair of a date and a stock. A record without a value is passed over,
+    but for its delisting return.
 
     Each field is taken out of `fields` as it is placed, so that a large table is not held twice.
     """
     (stamps, date_codes), (tickers, stock_codes) = dates, stocks
     quoted = ~np.isnan(fields[VALUE])
     keep = slice(None) if quoted.all() else quoted
+    ranks, index = pd.factorize(trading_days(stamps, date_codes[keep], stock_codes[keep]), sort=True)
+    delistings = None
+    if (last_returns := fields.pop(DELISTING, None)) is not None:
+        stated = np.isfinite(last_returns)
+        columns = {
+            "date": index[ranks[date_codes[stated]]],
+            "stock": stock_codes[stated],
+            "value": last_returns[stated],
+        }
+        delistings = pd.DataFrame(columns).drop_duplicates()
     date_codes, stock_codes = date_codes[keep], stock_codes[keep]
-    ranks, index = pd.factorize(trading_days(stamps, date_codes, stock_codes), sort=True)
     check_panel_size(len(index), len(tickers), settings)
     places = stock_codes * np.int64(len(index))
     places += ranks.astype(np.int32)[date_codes]
@@ -77,7 +88,8 @@ def from_records(
             placed[role] = place(numbers)
         if repeats:  # where they differ in another field, their order must not matter
             np.fmax.at(placed[role], places, numbers[keep])
-    return _quotes({role: flat.reshape(len(tickers), len(index)).T for role, flat in placed.items()}, index, tickers)
+    matrices = {role: flat.reshape(len(tickers), len(index)).T for role, flat in placed.items()}
+    return replace(_quotes(matrices, index, tickers), delistings=delistings)
 
 
 def encode_stocks(cells: pa.ChunkedArray, date_codes: np.ndarray) -> Coded:

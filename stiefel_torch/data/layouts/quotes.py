@@ -10,6 +10,7 @@ import pandas as pd
 from stiefel_torch.data.files import names
 
 VALUE = "<value>"  # the role of the column that returns come from
+DELISTING = "<delisting return>"  # and of the one with what the holders of a delisted stock got
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Quotes:
             Prices are adjusted as the close is, and so is volume where the file gives a split factor.
         volume: Volume, whenever the file has it, even if it is not among `fields`: it is evidence of a trade.
         adjusted: Whether the file says that `values` allow for splits, by a column's name or with a factor.
+        delistings: The stated delisting returns, a row for each: its `date`, `stock` (a position) and `value`.
     """
 
     values: np.ndarray
@@ -59,6 +61,7 @@ class Quotes:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     volume: np.ndarray | None = None
     adjusted: bool = False
+    delistings: pd.DataFrame | None = None
 
 
 def show_date(date: object) -> str:

@@ -43,5 +43,10 @@ def idle_periods(panel: Panel) -> np.ndarray:
 
 
 def stopped(panel: Panel) -> np.ndarray:
-    """(dates + 1, stocks): who has probably stopped trading, being idle for 10 rows, or 3 of weekly or slower data."""
-    return idle_periods(panel) >= (_SILENT_DAYS if panel.summary.periods_per_year > 60 else _SILENT_PERIODS)
+    """(dates + 1, stocks): who has probably stopped trading."""
+    return idle_periods(panel) >= periods_until_stopped(panel)
+
+
+def periods_until_stopped(panel: Panel) -> int:
+    """How long a stock is idle before it counts as stopped: 10 rows, or 3 of weekly or slower data."""
+    return _SILENT_DAYS if panel.summary.periods_per_year > 60 else _SILENT_PERIODS

@@ -66,6 +66,7 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
     if priced is not None and idle is not None:
         priced &= ~idle
     _refuse_nothing(quotes.values, date_count, kind, reading)
+    delisted = cleaning.apply_delistings(quotes, kind, reading)
     evidence = QuoteFacts(cleaning.named_arrays(quotes), quotes.adjusted, priced)
     marks = _marks(quotes, evidence, settings, as_given=as_given)
 
@@ -87,6 +88,7 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
         "unused_columns": reading.unused_columns,
         "set_aside": dict(+reading.set_aside),
         "dropped_last_rows": last_rows,
+        "delisted": delisted,
     }
     summary = describe(returns, doubts, source, reading.layout, **facts)
     return Panel(returns, summary, doubts, fields, doubts_on_the_day=on_the_day)

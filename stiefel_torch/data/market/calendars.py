@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 LONGEST_CLOSURE_DAYS = 12  # Chinese New Year with its weekends, the longest regular holiday of a large exchange
+_NEARLY_A_YEAR = 360  # days
 _USUAL_ROWS = 21  # a month of days
 _THIN_SHARE = 1 / 8  # vendors leave a stray quote or two on a holiday; a second exchange in the file is larger
 _STALE_SHARE = 1 / 4  # below the third of Chinese stocks that still moved in the suspensions of July 2015
@@ -26,8 +27,7 @@ def frequency(dates: pd.Index) -> tuple[str, float]:
     days, bars = np.unique(dates.to_numpy().astype("datetime64[D]").view(np.int64), return_counts=True)
     step = float(np.median(np.diff(days))) if len(days) > 1 else 1.0
     if step <= 4:
-        trades_all_week = (np.bincount(days % 7, minlength=7) > len(days) / 14).all()
-        name, per_year = "daily", 365.0 if trades_all_week else 252.0
+        name, per_year = "daily", _trading_days(days)
     else:
         name, per_year, _ = _period(step)
     if len(days) == len(dates):
@@ -35,6 +35,16 @@ def frequency(dates: pd.Index) -> tuple[str, float]:
     # The first and last days may be cut short.
     per_day = float(np.median(bars[1:-1]) if len(bars) > 2 else bars.max())
     return f"intraday, {per_day:g} bars a day", per_year * per_day
+
+
+def _trading_days(days: np.ndarray) -> float:
+    """How many of these day numbers fall in a year, leaving out holes in the file. Under a year shows no calendar."""
+    steps = np.diff(days)
+    steps = steps[steps <= LONGEST_CLOSURE_DAYS]
+    if steps.sum() >= _NEARLY_A_YEAR:
+        return float(round(365.25 / steps.mean()))
+    trades_all_week = (np.bincount(days % 7, minlength=7) > len(days) / 14).all()
+    return 365.0 if trades_all_week else 252.0
 
 
 def days_between(dates: pd.Index) -> np.ndarray:

@@ -10,6 +10,7 @@ from stiefel_torch.data.market import calendars
 from stiefel_torch.data.market.gaps import find_gaps
 from stiefel_torch.data.market.marks import unchanged
 from stiefel_torch.data.market.values import missing_codes, to_fractions
+from stiefel_torch.errors import StiefelError
 
 _PRICE_FIELDS = ("open", "high", "low", "close")
 _BLOCK_STOCKS = 32  # so that a temporary array stays in the processor's cache
@@ -102,6 +103,30 @@ def set_aside_days_without_trade(quotes: Quotes, reading: Reading) -> np.ndarray
     for values in _arrays(quotes):
         np.copyto(values, np.nan, where=idle)
     return idle
+
+
+def apply_delistings(quotes: Quotes, kind: str, reading: Reading) -> list[str]:
+    """Put each stated delisting return among the returns in `quotes`, and name those stocks.
+
+    It is compounded with the return of its own period. If that has none, it follows the stock's last return.
+    """
+    if quotes.delistings is None:
+        return []
+    stated = quotes.delistings[~missing_codes(quotes.delistings["value"].to_numpy())]
+    rows = quotes.dates.searchsorted(stated["date"])
+    losses = to_fractions(stated["value"].to_numpy(), "percent_returns" if kind == "percent_returns" else "", reading)
+    if (losses < -1).any():
+        raise StiefelError(f"a delisting return is {losses.min():g}, a loss of over 100%; write it as the returns are")
+    for row, stock, loss in zip(rows, stated["stock"], losses, strict=True):
+        returns = quotes.values[:, stock]
+        traded = np.flatnonzero(~np.isnan(returns[: row + 1]))
+        if not len(traded):
+            continue
+        if traded[-1] < min(row, len(returns) - 1):
+            returns[traded[-1] + 1] = loss
+        elif returns[traded[-1]] != loss:  # some files have already copied it there
+            returns[traded[-1]] = (1 + returns[traded[-1]]) * (1 + loss) - 1
+    return quotes.stocks[stated["stock"].unique()].tolist()
 
 
 def named_arrays(quotes: Quotes) -> dict[str, np.ndarray]:

@@ -34,8 +34,9 @@ class Books:
         in_money: False for normalised labels, whose "returns" are spreads in the label's units for one period.
         table: A row for each `method`, `timing` (with its `delay`), `treatment` and `cost_bps`. `leads` marks the least
             favourable treatment. After costs: `yearly_return`, `sharpe`, `later_half`, `volatility` and `drawdown`.
-            Before: `gross_return` and `gross_sharpe`. Also `turnover` (the share replaced in a period) and
-            `break_even_bps`. A method that never took a position has no rows.
+            Before: `gross_return` and `gross_sharpe`. Also `turnover` (the share replaced in a period), the yearly
+            `spread_cost`, and `break_even_bps`.
+            A method that never took a position has no rows.
         exposure: `beta` to the universe's mean, mean `net` and `gross` size, `idle_periods` with no position, and the
             `unpriced_share` of positions that had no return.
         quantiles: `timing`, `quantile` (from 1, the lowest scores) and its `excess_return` before costs.
@@ -93,6 +94,13 @@ def as_frame(rows: Rows) -> pd.DataFrame:
 def with_interval(name: str, figure: Estimate) -> dict[str, float | None]:
     """A table's three columns for a mean and its interval."""
     return {name: figure.mean, f"{name}_low": figure.low, f"{name}_high": figure.high}
+
+
+def estimate_in(row: Mapping[str, Any], name: str) -> Estimate:
+    """The mean and interval that a row holds as `name`, `name_low` and `name_high`."""
+    values = row[name], row[f"{name}_low"], row[f"{name}_high"]
+    mean, low, high = (None if pd.isna(value) else value for value in values)
+    return Estimate(mean, low=low, high=high)
 
 
 def _records(frame: pd.DataFrame) -> Rows:

@@ -1,38 +1,102 @@
 """Whether a book pays, and the sentence that says which book that is."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stiefel_torch.config.book import BookSettings
+import numpy as np
+
+from stiefel_torch.data.doubts import AS_READ
+from stiefel_torch.portfolio.accounts import Account
+from stiefel_torch.portfolio.market import IF_FAILED
+from stiefel_torch.validation import readings
+from stiefel_torch.validation.books.result import LATE, ON_TIME, estimate_in
+from stiefel_torch.validation.books.strategy import Strategy
+from stiefel_torch.validation.readings import NOT_SHOWN, NOT_TESTED, YES, Assumption, Reading, side_of
 
 Row = Mapping[str, Any]
 
-
-def least_favourable(rows: Sequence[Row]) -> Row:
-    """Of one book's rows under each treatment, the one with the lowest return."""
-    return min(rows, key=lambda row: row["yearly_return"])
-
-
-def answer(rows: Sequence[Row]) -> str:
-    """Yes if the return's interval lies above zero under every treatment, and no if the lowest return's lies below."""
-    if all(map(_pays, rows)):
-        return "yes"
-    high = least_favourable(rows)["yearly_return_high"]
-    return "no" if high is not None and high < 0 else "not shown"
+# About half a year of days. No interval can see a loss that has not happened yet: over 75 days, a book that sells
+# insurance against rare crashes seemed to pay in one fair game of eight.
+_FEWEST_PERIODS = 120
 
 
-def describe(book: BookSettings, quantiles: int, holding: int, is_weights: bool) -> str:
+def pays(
+    strategy: Strategy, rows: Sequence[Row], accounts: Mapping[str, Account], periods_held: int
+) -> tuple[str, str]:
+    """The answer and its sentence. `rows` are the strategy's at the main cost, and `accounts` at the judged timing.
+
+    A `yes` needs real fills, under every treatment. A `no` needs the more generous readings too.
+    """
+    judged = [row for row in rows if row["timing"] == strategy.judged_timing]
+    if not strategy.market.in_money:
+        return NOT_TESTED, _spread(_describe(strategy), judged[0])
+    sentence, ladder = _evidence(strategy, judged), _readings(strategy, accounts)
+    if ladder[-1].answer != YES and (objection := readings.objection(ladder, "pays")):
+        return NOT_SHOWN, f"{sentence} {objection}"
+
+    for row in rows:
+        if row["leads"] and row["timing"] != strategy.judged_timing:
+            sentence += f" Traded {_when(row)}: {_yearly(row)}."
+    needed = min(_FEWEST_PERIODS, math.ceil(strategy.market.periods_per_year / 2))
+    if ladder[-1].answer == YES and periods_held < needed:
+        return NOT_SHOWN, f"{sentence} But {periods_held} periods may have missed a rare loss: a yes needs {needed}."
+    return ladder[-1].answer, sentence
+
+
+def _readings(strategy: Strategy, accounts: Mapping[str, Account]) -> list[Reading]:
+    """The yearly return as the file quotes it, and then with one assumption after another dropped."""
+    market, judged = strategy.market, strategy.judged_timing
+
+    def reading(assumption: Assumption | None, *accounts: Account, timing: str = judged) -> Reading:
+        return Reading({"yearly_return": [strategy.yearly_return(account, timing) for account in accounts]}, assumption)
+
+    as_quoted = strategy.trade_past_limits(ON_TIME)
+    ladder = [reading(None, as_quoted.without_spreads(), timing=ON_TIME)]
+    same_close = readings.same_close(is_table=market.labels is not None)
+    if judged == LATE:
+        ladder.append(reading(same_close, strategy.trade_past_limits(LATE).without_spreads()))
+    ladder += [
+        reading(readings.NO_LIMITS, accounts[AS_READ].without_spreads()),
+        reading(readings.NO_SPREADS, accounts[AS_READ]),
+        reading(readings.RIGHT_PRICES, *(accounts[name] for name in accounts if not name.endswith(IF_FAILED))),
+        reading(readings.last_price(market.book.delisting_return), *accounts.values()),
+    ]
+    if strategy.too_soon and not market.linked:
+        ladder.append(reading(same_close))
+    return ladder
+
+
+def why_idle(strategy: Strategy) -> str:
+    """Why the strategy never took a position."""
+    book, stocks = strategy.market.book, int((~np.isnan(strategy.scores)).sum(1).max())
+    few = f"No position was taken: at most {stocks} stocks could be traded in any period"
+    if stocks < 2:
+        return f"{few}."
+    if not strategy.is_weights and book.kind == "quantile" and stocks < strategy.quantiles:
+        return f"{few}, which is fewer than the {strategy.quantiles} quantiles. Set report.quantiles={stocks}."
+    if strategy.long_only and stocks <= book.top:
+        return f"{few}, which leaves no choice of the top {book.top}. Set book.top={stocks // 2}."
+    if strategy.delays[strategy.judged_timing] >= len(strategy.scores):
+        return "No position was taken: the delay is as long as the scored periods. Lower book.delay."
+    return "No position was taken: in every period that had enough stocks, their scores were all the same."
+
+
+def _describe(strategy: Strategy) -> str:
     """The book and its holding period."""
-    if is_weights:
+    book = strategy.market.book
+    if strategy.is_weights:
         parts = ["The model's own weights, rebalanced every period"]
     else:
         kinds = {
-            "quantile": f"Long the top and short the bottom of {quantiles} quantiles",
+            "quantile": f"Long the top and short the bottom of {strategy.quantiles} quantiles",
             "proportional": "Long and short in proportion to the score",
             "top": f"Long the top {book.top} against the universe's mean, replacing up to {book.replace} at a time",
         }
-        parts = [kinds[book.kind]]
-        parts.append(f"held for {_periods(holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}")
+        held = (
+            f"held for {_periods(strategy.holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}"
+        )
+        parts = [kinds[book.kind], held]
     if book.neutral:
         parts.append("within groups")
     if book.most_traded:
@@ -42,19 +106,23 @@ def describe(book: BookSettings, quantiles: int, holding: int, is_weights: bool)
     return ", ".join(parts)
 
 
-def evidence(description: str, judged: Sequence[Row], other_timing: Row | None, borrow_bps: float) -> str:
-    """`judged` has the book's row under each treatment, and `other_timing` its leading row at the other timing."""
-    row = least_favourable(judged)
-    fee = f" and {borrow_bps:g} bp a year to borrow" if borrow_bps else ""
-    text = f"{description}, traded {_when(row)}, at {row['cost_bps']:g} bp{fee}: {_yearly(row)}"
+def _evidence(strategy: Strategy, judged: Sequence[Row]) -> str:
+    """`judged` has the book's row under each treatment."""
+    row, borrow_bps = next(row for row in judged if row["leads"]), strategy.market.book.borrow_bps
+    costs = f"{row['cost_bps']:g} bp"
+    if round(row["spread_cost"], 3):
+        costs += f" and {row['spread_cost']:.1%} a year in spreads"
+    if borrow_bps:
+        costs += f" and {borrow_bps:g} bp a year to borrow"
+    text = f"{_describe(strategy)}, traded {_when(row)}, at {costs}: {_yearly(row)}"
     doubting = [treated for treated in judged if _pays(row) and not _pays(treated)]
     other = max(doubting or judged, key=lambda treated: treated["yearly_return"])
     if doubting or other["yearly_return"] - row["yearly_return"] > 1e-3:  # the last digit that is shown
         text += f" {row['treatment']}, and {_yearly(other)} {other['treatment']}"
-    return f"{text}. Traded {_when(other_timing)}: {_yearly(other_timing)}." if other_timing else f"{text}."
+    return f"{text}."
 
 
-def spread(description: str, row: Row) -> str:
+def _spread(description: str, row: Row) -> str:
     """What can be said of normalised labels."""
     figure = _with_interval(row, ".3g", "")
     return (
@@ -63,7 +131,7 @@ def spread(description: str, row: Row) -> str:
 
 
 def _pays(row: Row) -> bool:
-    return row["yearly_return_low"] is not None and row["yearly_return_low"] > 0
+    return side_of(estimate_in(row, "yearly_return")) == YES
 
 
 def _yearly(row: Row) -> str:
@@ -71,9 +139,7 @@ def _yearly(row: Row) -> str:
 
 
 def _with_interval(row: Row, form: str, unit: str) -> str:
-    low, high = row["yearly_return_low"], row["yearly_return_high"]
-    interval = "too few periods for an interval" if low is None else f"{low:{form}} to {high:{form}}"
-    return f"{row['yearly_return']:{form}}{unit} ({interval})"
+    return f"{row['yearly_return']:{form}}{unit} ({readings.interval_text(estimate_in(row, 'yearly_return'), form)})"
 
 
 def _when(row: Row) -> str:

@@ -17,6 +17,7 @@ from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.methods.user import UserModel
 from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
+from stiefel_torch.validation.lasting import with_forecast_checked
 from stiefel_torch.validation.panels import protocols
 from stiefel_torch.validation.panels.books import traded_market
 from stiefel_torch.validation.panels.chosen import already_chosen_on
@@ -102,7 +103,9 @@ class PanelDataset(Dataset):
 
     def with_warnings(self, result: Result, outcome: Outcome) -> Result:
         result = replace(result, notes=notes_on(self.panel, self.config, outcome))
-        if LATER_DATES in outcome.refits:
+        if result.market is not None:
+            predictions, loss = result.predictions[result.model], self.config.book.delisting_return
+            result = with_forecast_checked(result, predictions, result.market, self.config, loss)
             result = self._with_leaks_noted(result, outcome.methods[outcome.model])
         held_out = [protocol for name, protocol in outcome.protocols.items() if name != IN_SAMPLE]
         chosen_on = self.config.chosen_on

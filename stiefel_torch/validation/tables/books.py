@@ -1,63 +1,93 @@
-"""A ranking's scores and labels, handed to the backtester."""
+"""A ranking's scores and labels as a market, for the backtester and for the check that a forecast lasts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.panel import Panel, Summary
 from stiefel_torch.data.tables.periods import periods_per_year
-from stiefel_torch.data.tables.table import Period
+from stiefel_torch.data.tables.table import Period, RankingTable
 from stiefel_torch.portfolio.market import Labels
 from stiefel_torch.validation.books.backtest import trade_all
 from stiefel_torch.validation.books.result import Books
+from stiefel_torch.validation.lasting import with_forecast_checked
+from stiefel_torch.validation.result import TRADED, Result
 from stiefel_torch.validation.tables.facts import LabelFacts
 
 SCORE = "score:"  # begins the name of each method's column among the traded rows
 _SCALES = {"returns": 1.0, "percent": 0.01}
+_LARGEST_YEARLY_MOVE = 0.55  # the median at a volatility of 80%; larger labels may be a quiet asset's, in percent
+_USUAL_MOVE, _USUAL_PERIODS = 0.05, 12.0  # a stock's median move in a month, and the months in a year
+_MOST_CELLS_FOR_A_ROW = 50  # of periods by stocks; sixty years of all American stocks have about five
 
 
-def units_of(periods: Sequence[Period], config: RankConfig) -> str:
+def units_of(periods: Sequence[Period], config: RankConfig, span: int) -> str:
     """`table.units`. Labels count as returns only if they look like nothing else: percent is never guessed."""
     if config.table.units != "auto":
         return config.table.units
     by_period = [period.returns[~np.isnan(period.returns)] for period in periods]
     by_period = [labels for labels in by_period if len(labels) > 1]
     labels = np.concatenate(by_period)
-    look_like_returns = np.median(np.abs(labels)) < 0.5 and np.mean(labels < -1) < 0.01 and (labels < 0).any()
+    per_year = config.data.periods_per_year or periods_per_year([period.name for period in periods]) or span
+    yearly_move = np.median(np.abs(labels)) * np.sqrt(per_year / span)
+    look_like_returns = yearly_move < _LARGEST_YEARLY_MOVE and np.mean(labels < -1) < 0.01 and (labels < 0).any()
     spreads = np.array([values.std() for values in by_period])
     are_rescaled = spreads.std() < 0.01 * spreads.mean()  # ranks and z-scores have one spread in every period
     return "returns" if look_like_returns and not are_rescaled and not config.table.is_challenge else "normalised"
 
 
-def books_of(traded: pd.DataFrame, labels: LabelFacts, model: str, config: RankConfig) -> Books:
-    """Every method's book, from the `traded` rows: their period, stock and label, and each method's score."""
-    rows, periods = traded["period"].factorize()
-    columns, stocks = traded["stock"].factorize()
-    if not labels.linked:  # each period's stocks fill the first columns
-        columns = traded.groupby("period", sort=False).cumcount().to_numpy()
-        stocks = pd.Index([f"row {number + 1}" for number in range(columns.max() + 1)])
-
-    def wide(values: pd.Series) -> pd.DataFrame:
-        cells = np.full((len(periods), len(stocks)), np.nan, np.float32)
-        cells[rows, columns] = values
-        return pd.DataFrame(cells, _dated(periods), stocks, copy=False)
-
-    per_year = config.data.periods_per_year or periods_per_year(periods)
-    returns = wide(traded["label"] * _SCALES.get(labels.units, 1.0))
-    return trade_all(
-        {name.removeprefix(SCORE): wide(traded[name]) for name in traded if name.startswith(SCORE)},
-        Panel(returns, Summary("a feature table", "long", per_year or 1.0)),
-        model=model,
-        book=config.book,
-        report=config.report,
-        horizon=labels.span,
-        delay=0,
-        labels=Labels(labels.linked, money=labels.units in _SCALES and per_year is not None),
-    )
+def are_linked(table: RankingTable) -> bool:
+    """Whether stocks keep their ids for long enough to be held from one period to the next."""
+    ids = np.concatenate([period.ids for period in table.periods])
+    return table.ids_repeat and len(table.periods) * len(pd.unique(ids)) <= _MOST_CELLS_FOR_A_ROW * len(ids)
 
 
-def _dated(periods: pd.Index) -> pd.Index:
-    dates = pd.to_datetime(periods, format="%Y-%m-%d", errors="coerce")
-    return periods if dates.hasnans else dates
+class TableMarket:
+    """The `traded` rows, with their period, stock, label and each method's score, as periods down and stocks across.
+
+    Attributes:
+        panel: The labels, as fractions if they are returns.
+        labels: What they are.
+    """
+
+    def __init__(self, traded: pd.DataFrame, facts: LabelFacts, config: RankConfig) -> None:
+        self._traded, self._config = traded, config
+        self._rows, periods = traded["period"].factorize()
+        self._columns, self._stocks = traded["stock"].factorize()
+        if not facts.linked:  # each period's stocks fill the first columns
+            self._columns = traded.groupby("period", sort=False).cumcount().to_numpy()
+            self._stocks = pd.Index([f"row {number + 1}" for number in range(self._columns.max() + 1)])
+        dates = pd.to_datetime(periods, format="%Y-%m-%d", errors="coerce")
+        self._periods = periods if dates.hasnans else dates
+
+        per_year = config.data.periods_per_year or periods_per_year(periods)
+        returns = self._wide(traded["label"] * _SCALES.get(facts.units, 1.0))
+        self.panel = Panel(returns, Summary("a feature table", "long", per_year or _USUAL_PERIODS))
+        self.labels = Labels(facts.linked, facts.units in _SCALES and per_year is not None, facts.delay, facts.span)
+
+    def books(self, model: str) -> Books:
+        """Every method's book."""
+        columns = [name for name in self._traded if name.startswith(SCORE)]
+        scores = {name.removeprefix(SCORE): self._wide(self._traded[name]) for name in columns}
+        book, report, labels = self._config.book, self._config.report, self.labels
+        return trade_all(
+            scores, self.panel, model=model, book=book, report=report, horizon=labels.span, delay=0, labels=labels
+        )
+
+    def with_forecast_checked(self, result: Result) -> Result:
+        """Labels of unknown units are first put on the scale of monthly returns, so that a failure has a size."""
+        panel = self.panel
+        if not self.labels.money:
+            centred = panel.returns.sub(panel.returns.mean(axis=1), axis=0)
+            panel = replace(panel, returns=centred * _USUAL_MOVE / (np.nanmean(centred.abs()) or 1))
+        scores, loss = self._wide(result.tables[TRADED][SCORE + result.model]), self._config.book.delisting_return
+        return with_forecast_checked(result, scores, panel, ModelSettings(), loss, self.labels)
+
+    def _wide(self, values: pd.Series) -> pd.DataFrame:
+        cells = np.full((len(self._periods), len(self._stocks)), np.nan, np.float32)
+        cells[self._rows, self._columns] = values
+        return pd.DataFrame(cells, self._periods, self._stocks, copy=False)

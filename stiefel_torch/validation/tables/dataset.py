@@ -15,14 +15,16 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.base import RankingMethod, TrainingData
 from stiefel_torch.methods.tables.metrics import ndcg, spearman
 from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
-from stiefel_torch.validation.result import SCORES, TRADED, YES, Result
+from stiefel_torch.validation.readings import YES
+from stiefel_torch.validation.result import SCORES, TRADED, Result
 from stiefel_torch.validation.scores import PeriodScores, Scores
 from stiefel_torch.validation.splits import Protocol, Split
 from stiefel_torch.validation.tables import leaks, outputs, wording
-from stiefel_torch.validation.tables.books import units_of
+from stiefel_torch.validation.tables.books import TableMarket, are_linked, units_of
 from stiefel_torch.validation.tables.facts import PROTOCOLS, LabelFacts, TableFacts, TableSummary
 from stiefel_torch.validation.tables.labels import PredictedPeriod, predicted_period, training_data, training_rows
 from stiefel_torch.validation.tables.overlap import label_span, with_gap
+from stiefel_torch.validation.tables.timing import label_delay, label_is_past
 from stiefel_torch.validation.tables.windows import splits_of
 
 _USUAL_CELLS = 4_000_000  # of the table that a method's `seconds` are for
@@ -90,7 +92,8 @@ class TableDataset(Dataset):
         labels = None
         if scored_rows and self.config.protocol == "strict":  # a guided ranking cannot be traded
             span = round(self.span) if self.span else self.horizon
-            labels = LabelFacts(units_of(self.table.periods, self.config), self.table.ids_repeat, span)
+            units, delay = units_of(self.table.periods, self.config, span), label_delay(self.table, self.config)
+            labels = LabelFacts(units, are_linked(self.table), span, delay)
         return TableFacts(
             protocol=self.config.protocol,
             data=TableSummary(wording.data_lines(self.table, self.source), list(self.table.features)),
@@ -114,6 +117,11 @@ class TableDataset(Dataset):
         return replace(result, predictions=predictions, tables=tables)
 
     def with_warnings(self, result: Result, outcome: Outcome) -> Result:
+        assert isinstance(result.facts, TableFacts)
+        labels = result.facts.labels
+        # The challenge's rows cannot be followed through time, and its labels are taken as its rules state them.
+        if labels and (labels.linked or not self.config.table.is_challenge):
+            result = TableMarket(result.tables[TRADED], labels, self.config).with_forecast_checked(result)
         predicted = list(self.predicted.values())
         scored = [period.scored for period in predicted if period.scored is not None]
         _, best = result.protocols[self.leading_protocol].leading(result.model, result.metric)
@@ -122,7 +130,8 @@ class TableDataset(Dataset):
         return result.with_caveats(
             leaks.short_gap(self.span, self.config.windows.gap or 0),
             leaks.twins_among_guides(predicted),
-            leaks.target_among_features(scored, self.table.features, best.mean or 0.0),
+            leaks.target_among_features(scored, self.table.features, best.mean or 0.0)
+            or label_is_past(self.table, round(self.span or 1)),
             "The leader was picked by scores that may be luck, so its profit may be luck too." if is_lucky else None,
         )
 

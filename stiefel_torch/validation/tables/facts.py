@@ -30,11 +30,13 @@ class LabelFacts:
         units: "returns", "percent" or "normalised".
         linked: Whether a stock keeps its id from one period to the next.
         span: How many periods a label spans.
+        delay: The periods from a row's features to the start of its label.
     """
 
     units: str
     linked: bool
     span: int
+    delay: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,11 @@ class TableFacts(Facts):
         return timeline(periods, 1) if isinstance(periods, pd.DatetimeIndex) else table_timeline(periods)
 
     def trade(self, result: Result) -> Books | None:
-        from stiefel_torch.validation.tables.books import books_of  # opening a run should not wait for PyTorch
+        from stiefel_torch.validation.tables.books import TableMarket  # opening a run should not wait for PyTorch
 
         if self.labels is None:
             return None
-        return books_of(result.tables[TRADED], self.labels, result.model, RankConfig.parse(result.config))
+        return TableMarket(result.tables[TRADED], self.labels, RankConfig.parse(result.config)).books(result.model)
 
     def held_out_lines(self) -> list[str]:
         return self.held_out

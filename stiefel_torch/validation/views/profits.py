@@ -10,7 +10,6 @@ from stiefel_torch.config.loading import with_changes
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import Result
-from stiefel_torch.validation.significance import Estimate
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 Row = dict[str, Any]
@@ -35,13 +34,6 @@ def rows(books: Books, across: str, **fixed: Any) -> dict[Any, Row]:
     if across == "treatment":
         table = table.sort_values(["leads", "yearly_return"], ascending=[False, True])
     return {row[across]: row for row in table.to_dict("records")}
-
-
-def estimate_in(row: Mapping[str, Any], name: str) -> Estimate:
-    """The mean and interval that a row holds as `name`, `name_low` and `name_high`."""
-    values = row[name], row[f"{name}_low"], row[f"{name}_high"]
-    mean, low, high = (None if pd.isna(value) else value for value in values)
-    return Estimate(mean, low=low, high=high)
 
 
 def series(books: Books, method: str, timing: str) -> pd.DataFrame:

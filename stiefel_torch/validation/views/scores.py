@@ -7,7 +7,8 @@ import pandas as pd
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.validation.estimates import ProtocolScores
 from stiefel_torch.validation.panels.decay import decay
-from stiefel_torch.validation.result import YES, Result
+from stiefel_torch.validation.readings import YES
+from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.significance import Estimate, estimate
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES
 from stiefel_torch.validation.verdict import QUESTIONS, rivals

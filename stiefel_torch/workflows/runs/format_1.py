@@ -12,7 +12,8 @@ from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import DATA_KEYS, RankConfig
 from stiefel_torch.config.run import RANDOM_SEARCH, TrainConfig
 from stiefel_torch.data.doubts import AS_READ
-from stiefel_torch.validation.result import BETAS, DAILY, LOADINGS, NOT_TESTED, SCORE_COLUMNS, SCORES, Result
+from stiefel_torch.validation.readings import NOT_TESTED
+from stiefel_torch.validation.result import BETAS, DAILY, LOADINGS, SCORE_COLUMNS, SCORES, Result
 from stiefel_torch.validation.scores import PeriodScores, ScoreSheet
 from stiefel_torch.validation.splits import Protocol, Split
 from stiefel_torch.validation.tables.facts import PROTOCOLS
