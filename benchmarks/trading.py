@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -103,7 +102,9 @@ def qlib_backtest(scores: pd.DataFrame, folder: str, python: str) -> tuple[pd.Da
 def trade(scores: pd.DataFrame, panel: Panel, delay: int, own: bool = False) -> Books:
     """`scores` are dated by the close that they were made from, as in qlib."""
     rows = scores.reindex_like(panel.returns).shift().loc[scores.index[0] :]
-    book, report = BookSettings(kind="top", top=TOP, replace=REPLACE), ReportSettings(cost_bps=COST_BPS)
+    as_in_qlib = {"price_limit": "off", "half_spread_bps": 0.0, "delisting_return": 0.0}
+    book = BookSettings(kind="proportional" if own else "top", top=TOP, replace=REPLACE, **as_in_qlib)
+    report = ReportSettings(cost_bps=COST_BPS)
     return trade_all(
         {"top": rows}, panel, model="top", book=book, report=report, horizon=1, delay=delay, weights=["top"] * own
     )
@@ -141,7 +142,6 @@ def beside_qlib(scores: pd.DataFrame, panel: Panel, folder: str, python: str) ->
 def qlib(folder: str, qlib_folder: str, python: str) -> None:
     """On all members, and on those that stay in the index and trade every day, where only the weighting can differ."""
     panel, first = read_panel(Path(folder))
-    panel = replace(panel, fields={})  # with no high and low, neither program knows of price limits
     scores = peer_scores(Path(folder), "qlib", panel).iloc[first:-1].dropna(axis=1, how="all")
     scores = scores.rank(axis=1, method="first")  # trees give ties, which each program would break in its own way
     trades_daily = (panel.returns.notna() & (panel.doubts == 0) & panel.members).iloc[first:].all()

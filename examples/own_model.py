@@ -22,7 +22,7 @@ class SmoothedReversal:
         return -returns.ewm(halflife=half_life).mean().shift(1)
 
 
-returns = simulate_market(stocks=80, days=1000)  # or read_returns("prices.csv")
+returns = simulate_market(stocks=200, days=1000)  # or read_returns("prices.csv")
 models = {"mine": SmoothedReversal(), "stiefel": StiefelFactors(depth=30)}  # the answers are about the first
 result = validate(returns, models, validation={"folds": 0, "refits": 3})  # out="runs/idea" saves it as a run
 print(result)

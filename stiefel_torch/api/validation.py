@@ -8,9 +8,10 @@ from stiefel_torch.api.arguments import panel_for, plain
 from stiefel_torch.api.factors import StiefelFactors
 from stiefel_torch.config.base import flatten
 from stiefel_torch.config.loading import with_changes
-from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.config.registry import OWN
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.targets import check_size
 from stiefel_torch.methods.panel import PanelMethod
@@ -18,7 +19,9 @@ from stiefel_torch.methods.registry import baselines_for, model_for
 from stiefel_torch.methods.user import UserModel
 from stiefel_torch.report.result import ResultWithPlots, with_plots
 from stiefel_torch.validation.experiment import Experiment
+from stiefel_torch.validation.panels.books import book_settings
 from stiefel_torch.validation.panels.dataset import PanelDataset
+from stiefel_torch.validation.panels.rules import shared_rules
 from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.folder import SavedRun
 from stiefel_torch.workflows.runs.models import with_start
@@ -37,8 +40,8 @@ def validate(
             gives dates down and stocks across, with row t made from earlier rows. By default, `StiefelFactors()`.
         out: A folder in which to save this as a run, with TensorBoard events.
         baselines: Whether the baselines are fitted too.
-        **settings: The config's keys and tables, such as `delay=1` or `validation={"refits": 4}`. They say how all the
-            models are split and scored, and by default follow the first `StiefelFactors`.
+        **settings: The config's keys and tables, such as `delay=1` or `validation={"refits": 4}`. They apply to all
+            the models. Where the models' own settings differ, all are split and scored by the strictest.
 
     Raises:
         StiefelError: For bad data or settings, and for a model whose predictions change with later rows.
@@ -51,25 +54,28 @@ def validate(
     """
     named = _named(models)
     ours = {name: model for name, model in named.items() if type(model) is StiefelFactors}
-    first = next(iter(ours.values())).settings().model_dump() if ours else {}
-    config = TrainConfig.parse(with_changes(first, flatten(plain(settings))))
-    panel = panel_for(data, config)
-    check_size(panel.returns.shape, config)
+    configs = {name: _config_of(model, settings) for name, model in ours.items()}
+    config = next(iter(configs.values())) if configs else TrainConfig.parse(_with_keywords({}, settings))
+    rules = shared_rules(configs, data.fields if isinstance(data, Panel) else ()) if configs else config
+    panel = panel_for(data, rules)
+    check_size(panel.returns.shape, rules)
 
     methods: dict[str, PanelMethod] = {}
     for name, model in named.items():
         if name in ours:
-            methods[name] = model_for(_aimed_alike(name, model, config, settings), panel.fields, model.user_parts())
+            methods[name] = model_for(configs[name], panel.fields, model.user_parts())
         else:
-            methods[name] = UserModel(config, name, model, takes_bars=isinstance(data, Panel))
+            methods[name] = UserModel(rules, name, model, takes_bars=isinstance(data, Panel))
     judged = next(iter(named))
     if judged in ours:
         with_start(methods[judged])
+        config = _marking_own_parts(config, ours[judged].user_parts())
     if baselines:
-        for name, baseline in baselines_for(config, panel.fields).items():
+        for name, baseline in baselines_for(rules, panel.fields).items():
             methods[f"{name} (baseline)" if name in methods else name] = baseline
 
-    experiment = Experiment("train", PanelDataset(panel, config), methods, judged)
+    config = config.model_copy(update={"book": book_settings(rules), "report": rules.report})
+    experiment = Experiment("train", PanelDataset(panel, config, rules=rules), methods, judged)
     return with_plots(experiment.run() if out is None else saved(experiment, Path(out))[1])
 
 
@@ -95,13 +101,18 @@ def _named(models: Any) -> dict[str, Any]:
     return {str(name): model for name, model in models.items()}
 
 
-def _aimed_alike(name: str, model: StiefelFactors, config: TrainConfig, given: Mapping[str, Any]) -> ModelSettings:
-    """The model's settings with the `given` ones on top, if it then aims at the target that all are scored on."""
-    changes = {key: value for key, value in given.items() if key in ModelSettings.model_fields}
-    aimed = ModelSettings.parse(with_changes(model.settings().model_dump(), flatten(plain(changes))))
-    if (aimed.delay, aimed.horizons[0]) != (config.delay, config.horizons[0]):
-        raise StiefelError(
-            f"model {name!r} has delay {aimed.delay} and horizon {aimed.horizons[0]}, but all are scored at delay "
-            f"{config.delay} and horizon {config.horizons[0]}; validate it apart, or pass delay= and horizons="
-        )
-    return aimed
+def _config_of(model: StiefelFactors, keywords: Mapping[str, Any]) -> TrainConfig:
+    """The model's settings, with the keywords on top. An unset delay follows the goal, whichever of them gives it."""
+    own = model.settings().model_dump(exclude={"delay"} if model.delay is None else None)
+    return TrainConfig.parse(_with_keywords(own, keywords))
+
+
+def _with_keywords(settings: Mapping[str, Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return with_changes(settings, flatten(plain(keywords)))
+
+
+def _marking_own_parts(config: TrainConfig, parts: UserParts) -> TrainConfig:
+    """The config as a run records it, which does not name a built-in part where the user's own was used."""
+    given = [name for name, part in vars(parts).items() if part is not None]
+    changes = {name if name == "penalty" else f"training.{name}": OWN for name in given}
+    return TrainConfig.parse(with_changes(config.model_dump(), changes))

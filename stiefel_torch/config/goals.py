@@ -52,7 +52,7 @@ class ForecastSettings(GoalSettings):
     whitening: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = Field(
         "auto",
         description="How far the target's shared components are cut: 1 is to the noise edge, and `auto` is "
-        "days / (days + stocks), or 0 for weekly and slower data.",
+        "days / (days + stocks), or 0 for weekly and slower data. On channels, `auto` is periods / stocks, up to 1.",
     )
     half_life: Literal["auto", "off"] | Annotated[float, Field(ge=1)] = Field(
         "auto", description="The age at which a day counts half; `auto` is a sixth of the days, and at least 170."

@@ -13,6 +13,12 @@ from pydantic import AfterValidator, GetCoreSchemaHandler
 
 from stiefel_torch.errors import StiefelError
 
+OWN = "own"  # what a run's config says of a part that was given in Python, since a config cannot hold code
+OWN_IS_MISSING = (
+    f"{OWN!r} in a config marks a loss, penalty, optimizer or manifold that was given in Python: "
+    "pass it to StiefelFactors again, or name a built-in one"
+)
+
 
 class Registry(Mapping[str, Any]):
     """Maps names to objects. As a setting's annotation, `Annotated[str, registry]`, it accepts just those names.
@@ -20,11 +26,13 @@ class Registry(Mapping[str, Any]):
     Args:
         group: The entry-point group in which other packages add names. They cannot replace a built-in one.
         built_in: Our own objects, or their paths as "module:name". A path is imported only when it is looked up.
+        takes_own: Whether a setting may also be `OWN`, which cannot be looked up.
     """
 
-    def __init__(self, group: str, built_in: Mapping[str, Any]) -> None:
+    def __init__(self, group: str, built_in: Mapping[str, Any], takes_own: bool = False) -> None:
         self.group = group
         self.built_in = built_in
+        self._takes_own = takes_own
 
     @cached_property
     def _installed(self) -> dict[str, EntryPoint]:
@@ -34,6 +42,8 @@ class Registry(Mapping[str, Any]):
         if name in self.built_in:
             entry = self.built_in[name]
             return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+        if name == OWN and self._takes_own:
+            raise StiefelError(OWN_IS_MISSING)
         point = self._installed[name]
         try:
             return point.load()
@@ -56,6 +66,6 @@ class Registry(Mapping[str, Any]):
 
     def _checked(self, name: str) -> str:
         # An AssertionError, unlike a ValueError, is reported under the setting's key.
-        if name not in self:
+        if name not in self and not (name == OWN and self._takes_own):
             raise AssertionError(f"{', '.join(map(repr, self))}, or a name that a package registers in [{self.group}]")
         return name

@@ -93,6 +93,7 @@ class TrainConfig(ModelSettings):
     needs_data: str | None = Field(
         None, description="If set, a run with no data file stops with this text, and does not simulate a market."
     )
+    penalty: Literal["own"] | None = Field(None, description="Written by a run whose penalty was given in Python.")
     data: DataSettings = Field(default_factory=DataSettings)
     validation: ValidationSettings = Field(default_factory=ValidationSettings)
     baseline: BaselineSettings = Field(default_factory=BaselineSettings)

@@ -14,6 +14,7 @@ LOSSES = Registry(
         "mse": "stiefel_torch.engine.losses:mse",
         "rank": "stiefel_torch.engine.losses:rank_correlation",
     },
+    takes_own=True,
 )
 OPTIMIZERS = Registry(
     "stiefel_torch.optimizers",
@@ -22,6 +23,7 @@ OPTIMIZERS = Registry(
         "sgd": "stiefel_torch.engine.optimizers:sgd",
         "line_search": "stiefel_torch.engine.optimizers:line_search",
     },
+    takes_own=True,
 )
 MANIFOLDS = Registry(
     "stiefel_torch.manifolds",
@@ -29,6 +31,7 @@ MANIFOLDS = Registry(
         "euclidean": "stiefel_torch.engine.manifold:CholeskyStiefel",
         "canonical": "stiefel_torch.engine.manifold:CanonicalStiefel",
     },
+    takes_own=True,
 )
 
 
@@ -36,7 +39,9 @@ class TrainingSettings(Section):
     """The `[training]` table."""
 
     loss: Annotated[str, LOSSES] = Field(
-        "cosine", description="The mean cosine, the mean squared error, or a smooth rank correlation."
+        "cosine",
+        description="The mean cosine, the mean squared error, or a smooth rank correlation. "
+        "A run writes `own` for a part that was given in Python.",
     )
     optimizer: Annotated[str, OPTIMIZERS] = Field(
         "adam", description="geoopt's RiemannianAdam, RiemannianSGD or RiemannianLineSearch."
@@ -49,7 +54,8 @@ class TrainingSettings(Section):
     tolerance: Literal["auto"] | Annotated[float, Field(ge=0)] = Field(
         "auto",
         description="Stop when the estimated gain in mean cosine is below this; `auto` finds the plain optimum to "
-        "about five decimals, and is 2e-5 under a prior.",
+        "about five decimals, and is 2e-5 under a prior. On channels it is the held-out gain from doubling the steps, "
+        "and `auto` stops only at a loss.",
     )
     learning_rate: float = Field(
         0.9, ge=0, description="A's first step, as a multiple of the estimated angle from the start to the optimum."

@@ -15,9 +15,12 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import LookAheadError, StiefelError
 from stiefel_torch.inputs.panel import PanelInputs
-from stiefel_torch.maths.cross_section import cosine, demean
+from stiefel_torch.maths.cross_section import cosine, demean, percentile
+from stiefel_torch.methods.memory import holds_numbers, new_instance
 from stiefel_torch.methods.panel import PanelMethod
 
+_ALIKE = 0.5  # a correlation of ranks: about 0.8 for a signal times a volatility, and 0 for one made from the data
+_RANK_DIGITS = 6  # so that a rank which never moves leaves no rounding error
 _SUSPECTS = 2  # how many of the best-predicted dates are probed for look-ahead, beside the first and the last
 _ROUNDING = 1e-5  # of the predictions' spread: float32 arithmetic over other rows may differ by a tenth of this
 
@@ -35,10 +38,7 @@ class UserModel(PanelMethod):
         return self  # each fit starts from a clone of the unfitted model
 
     def fit(self, data: PanelInputs) -> Self:
-        from sklearn.base import clone  # which no command needs, and takes a second to import
-
-        self._model = clone(self._unfitted, safe=False)
-        self._model.fit(self._given(data.panel))
+        self._model = self._fitted(self._unfitted, data.panel)
         self._dates, self._stocks = data.panel.returns.index, data.panel.returns.columns
         return self
 
@@ -51,10 +51,35 @@ class UserModel(PanelMethod):
         return np.vstack([predicted, np.full_like(predicted[:1], np.nan)])
 
     def ignores_its_data(self, data: Panel) -> bool:
-        """Whether its predictions differ by date but not with the data, as a signal that was made elsewhere does."""
-        predicted = self._predict(data)
-        changes_by_date = _changed_rows(predicted, np.roll(predicted, 1, axis=0)).any()
-        return bool(changes_by_date and not _changed_rows(predicted, self._predict(_altered(data, 0))).any())
+        """Whether its ranking moves alike on unrelated data, as that of a signal which was made elsewhere does."""
+        ours, unrelated = (_moves_in_rank(self._predict(panel)) for panel in (data, _unrelated(data)))
+        return bool(cosine(ours.ravel(), unrelated.ravel()) > _ALIKE)
+
+    def predictions_from_memory(self, data: Panel) -> np.ndarray | None:
+        """Its predictions as it was passed, with no fit; None if it holds nothing that it could have learnt."""
+        if not holds_numbers(self._unfitted):
+            return None
+        try:
+            return self._predict(data, _copied(self._unfitted))
+        except Exception:  # an unfitted model may fail in any way
+            return None
+
+    def learns_as_if_new(self, training: Panel, data: Panel) -> bool:
+        """Whether, fitted on `training`, it predicts `data` as a new instance of its class does."""
+        try:
+            with _same_random_numbers():
+                new = new_instance(self._unfitted)
+            as_new = self._predict(data, self._fitted(new, training))
+        except Exception:  # it was not made as its attributes suggest
+            return False
+        return not _changed_rows(self._predict(data, self._fitted(self._unfitted, training)), as_new).any()
+
+    def _fitted(self, model: Any, data: Panel) -> Any:
+        """A fitted copy. Each fit draws the same random numbers, so that no other model's fit changes its score."""
+        model = _copied(model)
+        with _same_random_numbers():
+            model.fit(self._given(data))
+        return model
 
     def _probes(self, data: Panel, predicted: np.ndarray) -> np.ndarray:
         """The first and last of the scored rows, and the best predicted: a model may look ahead on some dates alone."""
@@ -79,11 +104,12 @@ class UserModel(PanelMethod):
             f"{dates[row]} on. Row t must be made from earlier rows alone, as returns.shift(1) is"
         )
 
-    def _predict(self, data: Panel) -> np.ndarray:
+    def _predict(self, data: Panel, model: Any = None) -> np.ndarray:
+        """By `model`, or else by the last fit."""
         returns = data.returns
         try:
             with _same_random_numbers():
-                predicted = copy.deepcopy(self._model).predict(self._given(data))
+                predicted = copy.deepcopy(self._model if model is None else model).predict(self._given(data))
         except (KeyError, IndexError, ValueError, RuntimeError) as error:
             if returns.columns.equals(self._stocks):
                 raise
@@ -108,6 +134,17 @@ class UserModel(PanelMethod):
             return data.returns.copy()
         known = data.doubts if data.doubts_on_the_day is None else data.doubts_on_the_day
         return copy.deepcopy(replace(data, doubts=known, doubts_on_the_day=None))
+
+
+def _copied(model: Any) -> Any:
+    from sklearn.base import clone  # which no command needs, and takes a second to import
+
+    return clone(model, safe=False)
+
+
+def _moves_in_rank(predicted: np.ndarray) -> np.ndarray:
+    """Each date's ranks, less each stock's mean rank."""
+    return demean(percentile(predicted).T, ~np.isnan(predicted).T).round(_RANK_DIGITS)
 
 
 def _changed_rows(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -139,6 +176,17 @@ def _altered(data: Panel, row: int) -> Panel:
         doubts=swapped(data.doubts),
         doubts_on_the_day=swapped(data.doubts_on_the_day),
     )
+
+
+def _unrelated(data: Panel) -> Panel:
+    """`data` with its labels in place, but with each stock's values taken from another stock and other dates."""
+
+    def moved(frame: pd.DataFrame) -> pd.DataFrame:
+        values = np.roll(frame.to_numpy(), (len(frame) // 2, 1), (0, 1))
+        return pd.DataFrame(values, frame.index, frame.columns)
+
+    fields = {name: moved(values) for name, values in data.fields.items()}
+    return replace(data, returns=moved(data.returns), fields=fields)
 
 
 @contextmanager

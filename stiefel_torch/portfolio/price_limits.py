@@ -6,6 +6,7 @@ import numpy as np
 from stiefel_torch.data.panel import Panel
 
 _LIMITS = (0.018, 0.32)  # exchanges' limits run from India's 2% to Korea's 30%
+_LARGEST_RISE = 100.0  # so that a corrupt value cannot overflow float32
 _TOLERANCE = 0.03  # of a limit: rounding to a tick leaves a close at 10% between 9.7% and 10.3%
 _RECENT_ROWS = 21  # a month of days, in which a stock's limit seldom changes
 _SAME_PRICE = 1e-3  # adjusted prices are rounded one by one
@@ -22,7 +23,7 @@ def limit_closes(panel: Panel, side: int, limit: float | str) -> np.ndarray:
     - The stock has not moved further that way within the last month.
     - Such moves pile up at that very size, among all the stocks.
     """
-    moves = side * np.nan_to_num(panel.returns.to_numpy(np.float32))
+    moves = side * np.nan_to_num(panel.returns.to_numpy().clip(-1, _LARGEST_RISE).astype(np.float32))
     if limit != "auto":
         return moves >= (np.inf if limit == "off" else limit)
     at_extreme, is_locked = _bar_evidence(panel, side)

@@ -36,11 +36,12 @@ def _bounce_share(moves: np.ndarray, own_moves: np.ndarray, pairs: np.ndarray) -
     """The share of each stock's own variance that is undone in the next period, if that is clearly more than is real.
 
     Bounce shows both in a stock's `moves` and in its `own_moves`, which are less the market's. It is over after one
-    period, so what the mean stock shows two periods apart is taken off.
+    period, so any reversal that the mean stock shows two periods apart is taken off.
     """
     squares = _lagged_sum(own_moves, 0)
     undone = -np.maximum(_lagged_sum(moves, 1), _lagged_sum(own_moves, 1))
-    share = undone / squares + np.average(_lagged_sum(own_moves, 2) / squares, weights=pairs)
+    lasting = max(0.0, -np.average(_lagged_sum(own_moves, 2) / squares, weights=pairs))
+    share = undone / squares - lasting
     noise = np.maximum(_lagged_sum(own_moves**2, 1) / squares**2, 1 / pairs)  # the variance of each estimate
 
     # Each estimate is drawn towards the mean of them all, as far as noise explains their differences (DerSimonian and

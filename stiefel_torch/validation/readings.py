@@ -73,7 +73,7 @@ NO_SPREADS = Assumption(
 RIGHT_PRICES = Assumption(
     "with the doubtful returns as read",
     "without them",
-    "correct them in the file, or set data.bad_ticks=none if they are right",
+    "correct them in the file, or set data.bad_ticks=none if its large moves are right",
 )
 
 
@@ -103,7 +103,7 @@ def objection(readings: Sequence[Reading], question: str) -> str:
         if side_of(estimate) != before.answer
     ]
     if not departures:
-        return f"{start}: it is measured {granted}, and cannot be {dropped}, since the ids do not last; {remedy}."
+        return f"{start}: it holds {granted}, but the ids do not last long enough to tell {dropped}; {remedy}."
     name, estimate = departures[0]
     if name not in before.figures:
         return f"{start}: {dropped}, it has {_figure(name, estimate)}; {remedy}."

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from stiefel_torch.config.model import GOALS
+from stiefel_torch.config.registry import OWN, OWN_IS_MISSING
 from stiefel_torch.config.run import RANDOM_SEARCH, TrainConfig
 from stiefel_torch.data import submission
 from stiefel_torch.data.panel import Panel
@@ -64,6 +65,8 @@ def saved(experiment: Experiment, out: Path | None, report: Reporter = silent) -
 def open_panel(config: TrainConfig, report: Reporter) -> Panel:
     """Read the config's data, or simulate a market if it names none. What cannot work is refused before any folder."""
     choose_device(config.device, 0)
+    if OWN in (config.penalty, config.training.loss, config.training.optimizer, config.training.manifold):
+        raise StiefelError(OWN_IS_MISSING)
     report("reading", 0, 1)
     if config.data.path is None:
         panel = simulated_panel(config.data)

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from stiefel_torch import StiefelError, StiefelFactors, load_run, simulate_bars, simulate_market, validate
 from tests.own_models import Rule
 
-RETURNS = simulate_market(12, 260, weights=np.array([-0.3]))
+RETURNS = simulate_market(12, 260, weights=np.array([-0.6, -0.55, -0.4, -0.25]))
 SMALL = {"depth": 10, "factors": 2, "baseline": {"draws": 5}}
 
 

@@ -26,7 +26,7 @@ def quiet(*_):
 
 def market(stocks=12, days=300):
     """A strong reversal, under tickers that look like markup."""
-    return simulate_market(stocks, days, weights=np.array([-0.4, -0.1])).rename(columns=lambda name: MARKUP + name)
+    return simulate_market(stocks, days, weights=np.full(6, -0.25)).rename(columns=lambda name: MARKUP + name)
 
 
 def trained(folder, returns, *overrides, kind="train"):
@@ -48,7 +48,7 @@ def feature_table(periods=7, stocks=60):
 
 def ranked(folder, table, *overrides):
     table.to_parquet(data := folder / "table.parquet")
-    columns = f"table={{period='when', id='stock', target='gain', features=['{MARKUP}', '=b', 'NA']}}"
+    columns = f"table={{period='when', id='stock', target='gain', delay=1, features=['{MARKUP}', '=b', 'NA']}}"
     config = load(RankConfig, None, data, [columns, "windows.gap=0", "factors=2", *overrides])
     rank.rank(config, folder / "run", None, quiet)
     return SavedRun.open(folder / "run")

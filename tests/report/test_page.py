@@ -57,7 +57,7 @@ def test_the_yearly_figures_are_those_of_the_saved_predictions(tmp_path):
         12 * (monthly[each > 9].mean(axis=1) - monthly[each <= 3].mean(axis=1)).mean()
         for each in (ranks, ranks.shift())
     )
-    assert "Without delay (judged) 1 period late" in text(page, "performance")
+    assert "Without delay 1 period late (judged)" in text(page, "performance")
     assert re.search(rf"Yearly return before costs {on_time:.1%} ±\S+ {late:.1%} ", text(page, "performance"))
     assert "12 periods a year" in text(page, "conventions")
     daily = storage.unpack_table(run.read(DAILY)).query("protocol == 'later_dates' and method == 'stiefel'")

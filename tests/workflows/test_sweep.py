@@ -195,7 +195,7 @@ def test_a_reserved_stock_takes_its_twin_with_it():
 
 
 def test_a_winners_config_owns_up_to_the_data_that_chose_it(stiefel):
-    returns = simulate_market(30, 420, weights=np.array([-0.3]))
+    returns = simulate_market(30, 420, weights=np.full(4, 0.1))
     returns[:400].to_csv("first.csv")
     stiefel("sweep", "--data", "first.csv", "--out", "sweep", sweep__space__depth=[4, 10], **SMALL)
     assert metrics("sweep")["answers"]["forecasts"] == "yes"
@@ -210,7 +210,7 @@ def test_a_winners_config_owns_up_to_the_data_that_chose_it(stiefel):
     assert train("same", returns[:400]) == ("not shown", True)
     assert train("longer_and_renamed", returns.iloc[30:, ::-3].round(5).add_prefix("x")) == ("not shown", True)
     assert train("scored_only_later", returns, validation__train_days=300) == ("yes", False)
-    assert train("another_market", simulate_market(30, 420, weights=np.array([-0.3]), seed=1)) == ("yes", False)
+    assert train("another_market", simulate_market(30, 420, weights=np.full(4, 0.1), seed=1)) == ("yes", False)
 
     stiefel("sweep", "mine.toml", "--out", "again", sweep__space__seed=[0, 1, 2], sweep__reserve=0.5)
     assert metrics("again")["answers"]["forecasts"] == "not shown"  # its reserve reaches into the first sweep's data

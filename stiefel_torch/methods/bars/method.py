@@ -50,6 +50,7 @@ class ChannelModel(ChannelMethod):
             head=settings.head,
             factors=settings.factors,
             seed=settings.seed,
+            tolerance=0.0 if isinstance(settings.training.tolerance, str) else settings.training.tolerance,
             parts=self.parts,
             watch=self._show,
         )

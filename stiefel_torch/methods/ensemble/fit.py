@@ -9,11 +9,12 @@ from torch import Tensor
 
 from stiefel_torch.config.training import TrainingSettings
 from stiefel_torch.engine.fit import fit
+from stiefel_torch.engine.manifold import is_orthonormal
 from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.engine.trainer import Progress
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.methods.ensemble.examples import Examples
-from stiefel_torch.methods.ensemble.models import linear_part, with_mean_parameters
+from stiefel_torch.methods.ensemble.models import linear_part, made_orthonormal, with_mean_parameters
 from stiefel_torch.methods.ensemble.objective import Candidate, EnsembleObjective
 from stiefel_torch.methods.ensemble.start import block_ridge, starting_ensemble
 
@@ -47,6 +48,7 @@ def fit_ensemble(
     head: str,
     factors: int,
     seed: int = 0,
+    tolerance: float = 0.0,
     parts: UserParts | None = None,
     watch: Callable[[Candidate], None] | None = None,
 ) -> EnsembleFit:
@@ -60,6 +62,7 @@ def fit_ensemble(
         head: "linear", "network", or "auto", under which the network's linear start is a candidate too.
         factors: The columns of A.
         seed: Seeds the start and the batches.
+        tolerance: If above zero, stop as soon as a candidate gains less than this over the best before it.
         parts: The user's loss, penalty, optimiser or manifold. The loss and the penalty are called for each model.
         watch: Is called with each candidate.
     """
@@ -70,7 +73,7 @@ def fit_ensemble(
     objective = EnsembleObjective(examples, settings, parts, plan.step_lengths)
 
     candidates: list[Candidate] = []
-    judged_steps = {math.ceil(steps / 2**halvings) for halvings in range(plan.candidates)}
+    judged_steps = {math.ceil(steps / 2**halvings) for halvings in range((_NETWORK if tolerance else plan).candidates)}
     running_mean = _RunningMean(ensemble)
 
     def judge(step: int, candidate: FactorModel) -> None:
@@ -85,7 +88,10 @@ def fit_ensemble(
         running_mean.add()
         if progress.step not in judged_steps and not progress.is_last:
             return False
+        loss_before = best().loss if candidates else math.inf
         judge(progress.step, running_mean.take())
+        if tolerance and loss_before - candidates[-1].loss < tolerance:
+            return True
         passes = progress.step * objective.batch_periods / len(examples.inputs)
         return best().step < progress.step and passes > _PASSES_BEFORE_STOPPING
 
@@ -106,7 +112,8 @@ def fit_ensemble(
         "head": "linear" if kept.ensemble.network is None else "network",
         "shrinkage": ridge.shrinkage.tolist(),
     }
-    return EnsembleFit(kept.ensemble, kept.held_out, training)
+    final = kept.ensemble if is_orthonormal(ensemble.A) else made_orthonormal(kept.ensemble)
+    return EnsembleFit(final, kept.held_out, training)
 
 
 class _RunningMean:

@@ -61,12 +61,22 @@ def rescaled(ensemble: FactorModel, scales: Tensor) -> FactorModel:
 def with_mean_parameters(ensemble: FactorModel, means: Mapping[str, Tensor]) -> FactorModel:
     """A copy with these means of its parameters over some steps (Izmailov et al., 2018).
 
-    A mean of orthonormal matrices is Q·R for an orthonormal Q. The head takes R over, which changes no score.
+    A mean of orthonormal matrices is Q·R for an orthonormal Q, so it goes back on the manifold with no change of score.
     """
     q = ensemble.A.manifold.projx(means["A"])
-    r = torch.linalg.solve_ex(q.mT @ q, q.mT @ means["A"]).result
-    heads = {name: r @ means[name] for name in ("beta", "hidden") if name in means}
-    return copied(ensemble, **{**means, **heads, "A": q})
+    return _in_basis(ensemble, means, q, torch.linalg.solve_ex(q.mT @ q, q.mT @ means["A"]).result)
+
+
+def made_orthonormal(ensemble: FactorModel) -> FactorModel:
+    """A copy with the same scores and an orthonormal A, for an ensemble that was trained on another manifold."""
+    tensors = tensors_of(ensemble)
+    return _in_basis(ensemble, tensors, *torch.linalg.qr(tensors["A"]))
+
+
+def _in_basis(ensemble: FactorModel, tensors: Mapping[str, Tensor], q: Tensor, r: Tensor) -> FactorModel:
+    """A copy with these `tensors`, whose A is Q·R. Q becomes A, and the head takes R over."""
+    heads = {name: r @ tensors[name] for name in ("beta", "hidden") if name in tensors}
+    return copied(ensemble, **{**tensors, **heads, "A": q})
 
 
 def loadings_of(ensemble: FactorModel) -> Tensor:

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
+from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.features import Features, ranked
 from stiefel_torch.methods.tables.base import RankingMethod, TrainingData, stacked
 
@@ -23,6 +24,11 @@ class Regressor(RankingMethod):
     def __init__(self, config: RankConfig, estimator: Any, features: Features = ranked) -> None:
         super().__init__(config)
         self.estimator, self.features = estimator, features
+        if clone(estimator) is estimator:  # as scikit-learn's FrozenEstimator is
+            raise StiefelError(
+                f"{type(estimator).__name__} stays fitted when it is cloned, so it would carry what it has seen into "
+                "every split; pass a model that has not been fitted"
+            )
 
     def fit(self, data: TrainingData) -> Self:
         self.model = clone(self.estimator)

@@ -62,7 +62,7 @@ def _readings(strategy: Strategy, accounts: Mapping[str, Account]) -> list[Readi
         reading(readings.RIGHT_PRICES, *(accounts[name] for name in accounts if not name.endswith(IF_FAILED))),
         reading(readings.last_price(market.book.delisting_return), *accounts.values()),
     ]
-    if strategy.too_soon and not market.linked:
+    if strategy.too_soon and not market.linked and ladder[-1].answer == YES:
         ladder.append(reading(same_close))
     return ladder
 

@@ -10,18 +10,17 @@ import pandas as pd
 from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.run import BASELINES, TrainConfig
 from stiefel_torch.data.doubts import treatments_of
-from stiefel_torch.data.files.names import BARS
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.methods.panel import PanelMethod
-from stiefel_torch.methods.user import UserModel
 from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
 from stiefel_torch.validation.lasting import with_forecast_checked
 from stiefel_torch.validation.panels import protocols
 from stiefel_torch.validation.panels.books import traded_market
 from stiefel_torch.validation.panels.chosen import already_chosen_on
 from stiefel_torch.validation.panels.facts import PanelFacts
+from stiefel_torch.validation.panels.leaks import with_leaks_noted
 from stiefel_torch.validation.panels.metrics import METRICS
 from stiefel_torch.validation.panels.notes import notes_on
 from stiefel_torch.validation.panels.overlap import overlapping_returns
@@ -30,32 +29,37 @@ from stiefel_torch.validation.result import DAILY, DOUBTFUL, LAG_SHAPES, Result
 from stiefel_torch.validation.scores import Scores
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol, Split
 
-_UNBELIEVABLE_IC = 0.8  # a good signal has 0.05
-
 
 class PanelDataset(Dataset):
-    """`panel`, split and scored by `metrics` as `config` says."""
+    """`panel`, split and scored by `metrics`.
+
+    Attributes:
+        config: The model's settings, which the run records.
+        rules: Those that it is split and scored by. They are the same, unless several models share them.
+    """
 
     # The cosine can reward the market's direction, and both it and the IC play down a crash.
     deciding_metrics = ("cosine", "ic", "factor_return")
     keeps_refits = False  # storing the predictions twice would cost about as much as making them again
     config: TrainConfig
 
-    def __init__(self, panel: Panel, config: TrainConfig, metrics: Sequence[str] = METRICS) -> None:
-        self.panel, self.config, self.metrics = panel, config, metrics
+    def __init__(
+        self, panel: Panel, config: TrainConfig, metrics: Sequence[str] = METRICS, rules: TrainConfig | None = None
+    ) -> None:
+        self.panel, self.config, self.metrics, self.rules = panel, config, metrics, rules or config
         self.periods, self.stocks = panel.returns.index, panel.returns.shape[1]
         self.horizon = config.horizons[0]
         self.leading_protocol = GOALS[config.goal].protocol
         self.treatments = treatments_of(panel.doubts)
 
     def protocols(self, methods: Mapping[str, PanelMethod], model: str | None) -> list[Protocol]:
-        in_sample = protocols.in_sample(self.panel, self.config)
+        in_sample = protocols.in_sample(self.panel, self.rules)
         if model is not None and methods[model].is_users:
             in_sample = Protocol(IN_SAMPLE, "not run: your model is fitted only inside the splits.")
         # Nothing else shows that a user's own object works at all, so its failure on later dates is an error.
         has_users = any(method.is_users for method in methods.values())
-        later_dates = replace(protocols.walk_forward(self.panel, self.config), required=has_users)
-        return [in_sample, protocols.stock_folds(self.panel, self.config), later_dates]
+        later_dates = replace(protocols.walk_forward(self.panel, self.rules), required=has_users)
+        return [in_sample, protocols.stock_folds(self.panel, self.rules), later_dates]
 
     def fold(self, protocol: Protocol, split: Split) -> "PanelFold":
         return PanelFold(self, protocol.name, split)
@@ -76,7 +80,7 @@ class PanelDataset(Dataset):
         channels = final is not None and not isinstance(final, FilterMethod)
         return PanelFacts(
             goal=self.config.goal,
-            market=self.config.market_removal,
+            market=self.rules.market_removal,
             data=self.panel.summary,
             training={} if final is None else final.training,
             channels=channels,
@@ -102,28 +106,16 @@ class PanelDataset(Dataset):
         return result
 
     def with_warnings(self, result: Result, outcome: Outcome) -> Result:
-        result = replace(result, notes=notes_on(self.panel, self.config, outcome))
+        result = replace(result, notes=notes_on(self.panel, self.config, outcome, self.rules.market_removal))
         if result.market is not None:
             predictions, loss = result.predictions[result.model], self.config.book.delisting_return
-            result = with_forecast_checked(result, predictions, result.market, self.config, loss)
-            result = self._with_leaks_noted(result, outcome.methods[outcome.model])
+            result = with_forecast_checked(result, predictions, result.market, self.rules, loss)
+            result = with_leaks_noted(result, self.panel, outcome)
         held_out = [protocol for name, protocol in outcome.protocols.items() if name != IN_SAMPLE]
         chosen_on = self.config.chosen_on
         return result.with_caveats(
             already_chosen_on(chosen_on, self.panel, held_out) if chosen_on else None, overlapping_returns(self.panel)
         )
-
-    def _with_leaks_noted(self, result: Result, model: PanelMethod) -> Result:
-        """No split keeps the target out of a further input, or out of a signal that a user's model finds elsewhere."""
-        if isinstance(model, UserModel) and model.ignores_its_data(self.panel):
-            note = f"{result.model!r} does not predict from the data given, so it could not be checked for look-ahead."
-            result, source = replace(result, verdict=[*result.verdict, note]), "the model's signal"
-        else:
-            source = " or ".join(repr(name) for name in self.panel.fields if name not in BARS)
-        _, ic = result.protocols[LATER_DATES].leading(result.model, "ic")
-        if source and (ic.mean or 0) > _UNBELIEVABLE_IC:
-            return result.with_caveats(f"No forecast is so close to its target: {source} seems to hold a later return.")
-        return result
 
 
 class PanelFold(Fold):
@@ -172,7 +164,7 @@ class PanelFold(Fold):
 
     def _scorer_for(self, horizon: int) -> Scorer:
         dataset = self._dataset
-        return Scorer(self._scored_stocks, self._split.score_periods, dataset.config, horizon, dataset.treatments)
+        return Scorer(self._scored_stocks, self._split.score_periods, dataset.rules, horizon, dataset.treatments)
 
     def _inputs(self, method: PanelMethod) -> PanelInputs:
         """The scored periods, after the rows that their predictions need."""

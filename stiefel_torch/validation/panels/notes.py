@@ -16,7 +16,8 @@ def makes_submission(config: TrainConfig) -> bool:
     return right_size and GOALS[config.goal].protocol != LATER_DATES
 
 
-def notes_on(panel: Panel, config: TrainConfig, outcome: Outcome) -> list[str]:
+def notes_on(panel: Panel, config: TrainConfig, outcome: Outcome, market: str) -> list[str]:
+    """`market` says how its move was removed from the scores."""
     notes = []
     if panel.summary.layout == "simulated":
         notes.append("The market is simulated, with a planted effect: these scores say nothing of real stocks.")
@@ -26,7 +27,7 @@ def notes_on(panel: Panel, config: TrainConfig, outcome: Outcome) -> list[str]:
         notes.append(
             f"No submission.csv: the challenge needs depth {submission.DEPTH} and {submission.FACTORS} factors."
         )
-    if config.market_removal == "none" and LATER_DATES in outcome.refits:
+    if market == "none" and LATER_DATES in outcome.refits:
         notes.append("The market's move is left in, as in the challenge, so a cosine also rewards market direction.")
     for goal, table in (("transfer", config.transfer), ("forecast", config.forecast)):
         unused = set(table.model_dump(exclude_defaults=True))

@@ -11,11 +11,13 @@ from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.panel import Panel, Summary
 from stiefel_torch.data.tables.periods import periods_per_year
 from stiefel_torch.data.tables.table import Period, RankingTable
+from stiefel_torch.maths.cross_section import percentile
+from stiefel_torch.portfolio.failures import possible_failures
 from stiefel_torch.portfolio.market import Labels
 from stiefel_torch.validation.books.backtest import trade_all
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.lasting import with_forecast_checked
-from stiefel_torch.validation.result import TRADED, Result
+from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.tables.facts import LabelFacts
 
 SCORE = "score:"  # begins the name of each method's column among the traded rows
@@ -71,8 +73,8 @@ class TableMarket:
 
     def books(self, model: str) -> Books:
         """Every method's book."""
-        columns = [name for name in self._traded if name.startswith(SCORE)]
-        scores = {name.removeprefix(SCORE): self._wide(self._traded[name]) for name in columns}
+        methods = [name.removeprefix(SCORE) for name in self._traded if name.startswith(SCORE)]
+        scores = {method: self._scores(method, self.panel) for method in methods}
         book, report, labels = self._config.book, self._config.report, self.labels
         return trade_all(
             scores, self.panel, model=model, book=book, report=report, horizon=labels.span, delay=0, labels=labels
@@ -84,10 +86,31 @@ class TableMarket:
         if not self.labels.money:
             centred = panel.returns.sub(panel.returns.mean(axis=1), axis=0)
             panel = replace(panel, returns=centred * _USUAL_MOVE / (np.nanmean(centred.abs()) or 1))
-        scores, loss = self._wide(result.tables[TRADED][SCORE + result.model]), self._config.book.delisting_return
+        scores, loss = self._scores(result.model, panel), self._config.book.delisting_return
         return with_forecast_checked(result, scores, panel, ModelSettings(), loss, self.labels)
+
+    def _scores(self, method: str, panel: Panel) -> pd.DataFrame:
+        scores = self._wide(self._traded[SCORE + method])
+        if not (self.labels.linked and self._config.book.delisting_return):
+            return scores
+        return _with_dropped_rows(scores, panel.returns.to_numpy(), *possible_failures(panel, self.labels.span))
 
     def _wide(self, values: pd.Series) -> pd.DataFrame:
         cells = np.full((len(self._periods), len(self._stocks)), np.nan, np.float32)
         cells[self._rows, self._columns] = values
         return pd.DataFrame(cells, self._periods, self._stocks, copy=False)
+
+
+def _with_dropped_rows(scores: pd.DataFrame, labels: np.ndarray, rows: np.ndarray, stocks: np.ndarray) -> pd.DataFrame:
+    """`scores`, with one in each of these cells, whose row may have been dropped for want of a label.
+
+    A trader would have had a score there. It is taken from the stock that was most alike, by its last score and labels.
+    """
+    filled = scores.to_numpy(copy=True)
+    for row, stock in zip(rows, stocks, strict=True):
+        if np.isnan(filled[row, stock]):
+            last = np.flatnonzero(~np.isnan(labels[:row, stock]))[-1]
+            traits = percentile(np.vstack([filled[last], labels[max(last - 1, 0) : last + 1]]))
+            distances = ((traits - traits[:, [stock]]) ** 2).sum(0)
+            filled[row, stock] = filled[row, np.where(np.isnan(filled[row]), np.inf, distances).argmin()]
+    return pd.DataFrame(filled, scores.index, scores.columns, copy=False)

@@ -26,13 +26,15 @@ class Curves(Observer):
     """Draws the model's mean cosine under one protocol step by step, beside the random search's level.
 
     Each split's own curve is drawn as it trains. The curve that is pooled as in the final table follows with the last
-    split; a fit that has ended keeps its last score there.
+    split; a fit that has ended keeps its last score there. A model of weights has none until its forecast is trained,
+    so its curves are that forecast's, and are tagged so.
     """
 
     def __init__(self, board: Board, experiment: Experiment, protocol: Protocol) -> None:
         self._board, self._protocol = board, protocol
         self._model, self._periods = experiment.model or "", experiment.dataset.periods
         self._series = "training" if protocol.name == IN_SAMPLE else f"held_out_{protocol.name}"
+        self._tag = "forecast_cosine" if experiment.methods[self._model].gives_weights else "cosine"
         self._by_step: list[dict[int, Scores]] = [{}]  # the model's scores, for each split so far
         self._random_search: list[Scores] = []
 
@@ -67,7 +69,9 @@ class Curves(Observer):
         self._by_step[-1][step] = scores
         split, splits = len(self._by_step), len(self._protocol.splits)
         if splits > 1:
-            self._board.scalar(f"cosine_by_split/{split}", least_favourable([scores], "cosine"), step, self._series)
+            self._board.scalar(
+                f"{self._tag}_by_split/{split}", least_favourable([scores], "cosine"), step, self._series
+            )
         if split == splits:
             self._draw_pooled(step)
 
@@ -75,9 +79,9 @@ class Curves(Observer):
         def at_step(split: dict[int, Scores]) -> Scores:
             return split[max((earlier for earlier in split if earlier <= step), default=min(split))]
 
-        self._board.scalar("cosine", self._pooled([at_step(split) for split in self._by_step]), step, self._series)
+        self._board.scalar(self._tag, self._pooled([at_step(split) for split in self._by_step]), step, self._series)
         if self._random_search:
-            self._board.scalar("cosine", self._pooled(self._random_search), step, f"{self._series}_random_search")
+            self._board.scalar(self._tag, self._pooled(self._random_search), step, f"{self._series}_random_search")
 
     def _pooled(self, by_split: Sequence[Scores]) -> float:
         cosines = [

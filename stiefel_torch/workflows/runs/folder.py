@@ -84,7 +84,8 @@ class RunFolder:
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.write(METRICS, to_json(metrics))
         files = dict(sorted(self._manifest["files"].items()))
-        self._put(MANIFEST, to_json({**self._manifest, "files": files, "finished": True}))
+        checksum = _config_hash(self._manifest)
+        self._put(MANIFEST, to_json({**self._manifest, "config_hash": checksum, "files": files, "finished": True}))
 
     def _put(self, name: str, content: bytes | str) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -151,6 +152,12 @@ class SavedRun:
         manifest = _read_manifest(path)
         if not manifest["finished"]:
             raise StiefelError(f"the run in {path} is unfinished; repeat its command with --out {path} to resume it")
+        checksum = _config_hash(manifest)
+        if manifest.get("config_hash", checksum) != checksum:  # runs of 0.2.0 and before have none
+            raise StiefelError(
+                f"the run in {path} is damaged: the settings in {MANIFEST} have changed since it was written; "
+                f"undo that, and use --set, or train from an edited {CONFIG}"
+            )
         return cls(path, manifest)
 
     @property
@@ -187,6 +194,10 @@ def _as_bytes(content: bytes | str) -> bytes:
 
 def _digest(content: bytes | str) -> str:
     return hashlib.sha256(_as_bytes(content)).hexdigest()
+
+
+def _config_hash(manifest: Mapping[str, Any]) -> str:
+    return _digest(json.dumps(manifest["config"], sort_keys=True))
 
 
 def _new_folder(kind: str) -> Path:

@@ -58,6 +58,9 @@ class Lazy(Mapping[str, Any]):
     def __init__(self, makers: Mapping[str, Callable[[], Any]]) -> None:
         self._makers = {key: functools.cache(make) for key, make in makers.items()}
 
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return dict, (dict(self),)  # a pickle holds the values, and so outlives the run's folder
+
     def __getitem__(self, key: str) -> Any:
         return self._makers[key]()
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from stiefel_torch.data.market.activity import idle_periods, stopped
+from stiefel_torch.data.market.calendars import frequency
 from stiefel_torch.data.reader import read_returns
 from stiefel_torch.data.summary import Summary
 from tests.data.clean_market import assert_same, long, panel, prices, refusal, returns_of, save
@@ -137,3 +138,18 @@ def test_a_padded_or_delisted_stock_stops(market):
     assert stopped(read)[-1].tolist() == [True, True, *[False] * 8]
     assert (stopped(read)[:50] == stopped(read.cut(range(49)))).all()
     assert stopped(read)[:, 0].argmax() == 49
+
+
+@pytest.mark.parametrize(("holidays", "expected"), [(0, 261), (19, 242)])
+def test_a_year_has_as_many_days_as_the_dates_show(holidays, expected):
+    weekdays = pd.bdate_range("2010-01-01", "2019-12-31")
+    number_in_year = pd.Series(1, weekdays).groupby(weekdays.year).cumcount().to_numpy()
+    dates = weekdays[~np.isin(number_in_year, 13 * np.arange(1, holidays + 1))]
+    assert frequency(dates) == ("daily", expected)
+    assert frequency(dates[dates.year != 2014])[1] == expected  # a hole in the file is no holiday
+    assert frequency(dates[:100])[1] == 252
+
+
+@pytest.mark.parametrize("value", [1e300, 1e-300])
+def test_an_absurd_number_of_periods_in_a_year_is_refused(stiefel, value):
+    assert "data.periods_per_year cannot be" in stiefel("train", data__periods_per_year=value, fails=True)

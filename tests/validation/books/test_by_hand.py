@@ -101,9 +101,38 @@ def test_a_treatment_that_leaves_a_move_out_neither_drifts_nor_pays_for_it(holdi
 
 @pytest.mark.parametrize(("high", "rule", "expected"), [(11, {}, 0), (12, {}, 1), (12, {"price_limit": 0.095}, 0)])
 def test_a_stock_that_is_locked_at_its_limit_cannot_be_bought(high, rule, expected):
-    fields = {"high": pd.DataFrame([[high, 5], [13, 5], [14, 5]]), "low": pd.DataFrame([[11, 5], [12, 5], [13, 5]])}
+    low = pd.DataFrame([[11, 5], [12, 5], [13, 5]])
+    fields = {"high": pd.DataFrame([[high, 5], [13, 5], [14, 5]]), "low": low, "close": low}
     books = run([FIRST] * 2, market([[0.1, 0.01], [0.02, 0], [0, 0]], fields=fields), **rule)
     same(books.positions, [[expected, -1], [1, -1]])
+
+
+def test_a_close_at_the_upper_limit_can_be_sold_and_one_at_the_lower_bought():
+    same(run([SECOND], [[0.1, -0.1], [0, 0]], price_limit=0.095).positions, [[-1, 1]])
+    assert run([FIRST], [[0.1, -0.1], [0, 0]], price_limit=0.095).pays == "not tested"
+
+
+def test_a_short_that_cannot_be_covered_grows_with_the_price():
+    closes = pd.DataFrame({0: 1.1 ** np.arange(11), 1: 1.0})
+    panel = market(closes.pct_change().fillna(0), fields={"high": closes, "low": closes, "close": closes})
+    assert series(run([SECOND] * 10, panel), "gross").sum() == pytest.approx(1 - 1.1**10, rel=1e-5)
+
+
+def test_a_half_spread_is_paid_on_every_trade_beside_the_cost():
+    books = run(SCORES, RETURNS, half_spread_bps=30.0)
+    same(series(books, "net"), series(run(SCORES, RETURNS, cost=40.0), "net"))
+    assert books.headline.loc["m", "spread_cost"] == pytest.approx(0.003 * 4.08 * 4, rel=1e-5)
+    assert "at 10 bp and 4.9% a year in spreads" in books.sentence
+
+
+def test_a_stock_that_vanishes_after_a_fall_is_counted_both_as_sold_and_as_failed():
+    returns = np.zeros((5, 2))
+    returns[:, 0] = -0.2, NAN, NAN, NAN, NAN
+    books = run([[1, -1]] * 5, returns, own=True, delisting_return=-0.6)
+    same(series(books, "gross"), [-0.2, 0, 0, 0, 0])
+    failed = {"treatment": "as read, if vanished stocks failed"}
+    same(series(books, "gross", **failed), [-0.2, -0.6, 0, 0, 0])
+    same(series(books, "turnover", **failed) * 4, [2, 0.2, 0.4, 0, 0])
 
 
 def test_a_late_order_waits_for_its_stock_to_trade():
@@ -162,7 +191,7 @@ def test_the_liquidity_rule_reads_earlier_days_only(rule):
 
 
 def test_labels_that_span_periods_share_the_capital():
-    books = run([FIRST, FIRST, SECOND], [[0.2, 0], [0.1, 0], [0, 0.4]], horizon=2, labels=Labels())
+    books = run([FIRST, FIRST, SECOND], [[0.2, 0], [0.1, 0], [0, 0.4]], horizon=2, labels=Labels(span=2))
     same(series(books, "gross"), [0.1, 0.05, 0.2])
     same(series(books, "turnover") * 4, [1, 1, (2.2 + 2) / 2])
 

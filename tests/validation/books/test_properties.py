@@ -68,8 +68,8 @@ def test_no_position_changes_on_a_day_without_trade(book):
 
 @pytest.mark.parametrize("book", BOOKS)
 def test_a_saved_run_s_few_rows_and_its_json_give_the_same_result(book):
-    scores, panel = rough_market(3)
-    whole, saved = run(scores, panel, **book), run(scores, panel.cut(range(30 - HISTORY, 60)), **book)
+    scores, panel = rough_market(3, rows=HISTORY + 60)
+    whole, saved = run(scores, panel, **book), run(scores, panel.cut(range(30, HISTORY + 60)), **book)
     restored = Books.from_json(json.loads(json.dumps(saved.to_json(), allow_nan=False)))
     assert restored.to_json() == whole.to_json()
     pd.testing.assert_frame_equal(restored.headline, whole.headline)

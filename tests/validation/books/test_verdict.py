@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stiefel_torch.data.doubts import Doubt
-from tests.validation.books.desk import market, run
+from tests.validation.books.desk import judge, market
 
 SHAPE = (300, 40)
 
@@ -45,7 +45,7 @@ def reversal(returns):
 @pytest.mark.parametrize("game", [crashes, stale_prices, spikes])
 def test_a_fair_game_seldom_pays_though_a_careless_backtest_says_that_it_does(game):
     def pays(returns, panel):
-        return run(reversal(returns), panel, quantiles=5, cost=0.0, costs_bps=[]).pays == "yes"
+        return judge(reversal(returns), panel, quantiles=5, cost=0.0, costs_bps=[]).pays == "yes"
 
     careful = careless = 0
     for seed in range(40):
@@ -56,20 +56,21 @@ def test_a_fair_game_seldom_pays_though_a_careless_backtest_says_that_it_does(ga
     assert careless >= 30
 
 
-def test_a_bounce_pays_only_where_trading_on_time_is_possible():
-    bounce = np.random.default_rng(0).normal(0, 0.01, (301, 40))
-    returns = np.diff(bounce, axis=0)
+@pytest.mark.parametrize("per_year", [12, 52, 252])
+def test_a_bounce_does_not_pay_at_any_frequency(per_year):
+    returns = np.diff(np.random.default_rng(0).normal(0, 0.01, (301, 40)), axis=0)
     scores = -pd.DataFrame(returns).shift()
-    assert run(scores, market(returns, 12)).pays == "yes"
-    daily = run(scores, market(returns, 252))
-    assert (daily.pays, daily.timing) == ("no", "late")
-    assert "2 quantiles, held for 1 period, traded 1 period late, at 10 bp" in daily.sentence
-    assert run(scores, market(returns, 252), lag=1).timing == "on time"
+    books = judge(scores, market(returns, per_year), half_spread_bps=0.0)
+    assert (books.pays, books.timing) == ("not shown", "late")
+    assert books.table.query("timing == 'on time'")["yearly_return_low"].min() > 0
+    assert "2 quantiles, held for 1 period, traded 1 period late, at 10 bp" in books.sentence
+    assert "from the very close that made the score" in books.sentence
+    assert judge(scores, market(returns, per_year), lag=1).timing == "on time"
 
 
 def test_a_few_months_without_a_loss_are_no_evidence():
     returns = np.random.default_rng(0).normal([0.01, 0], 0.005, (130, 2))
-    short, longer = (run([[1, 0]] * days, market(returns, 252)) for days in (75, 130))
+    short, longer = (judge([[1, 0]] * days, market(returns, 252)) for days in (75, 130))
     assert short.headline.loc["m", "yearly_return_low"] > 0
     assert (short.pays, longer.pays) == ("not shown", "yes")
 
@@ -77,17 +78,26 @@ def test_a_few_months_without_a_loss_are_no_evidence():
 def test_a_wrong_price_that_gains_does_not_lead_but_withholds_the_yes():
     returns, doubts = np.random.default_rng(0).normal([0.002, 0], 0.005, (300, 2)), np.zeros((300, 2), np.int8)
     returns[100:102, 0], doubts[100:102, 0] = (99, -0.99), (Doubt.SPIKE, Doubt.REBOUND)
-    books = run([[1, 0]] * 300, market(returns, 252, doubts=doubts))
+    books = judge([[1, 0]] * 300, market(returns, 252, doubts=doubts))
     assert 0 < books.headline.loc["m", "yearly_return_low"] < books.headline.loc["m", "yearly_return"] < 1
     assert books.pays == "not shown"
     assert "as read" in books.sentence
+
+
+def test_a_loss_that_rests_on_a_wrong_price_is_no_no():
+    returns, doubts = np.random.default_rng(0).normal(0, 0.005, (300, 2)), np.zeros((300, 2), np.int8)
+    returns[::5, 0], doubts[::5, 0] = -0.05, Doubt.OUTSIDE
+    assert judge([[1, 0]] * 300, market(returns, 252)).pays == "no"
+    books = judge([[1, 0]] * 300, market(returns, 252, doubts=doubts))
+    assert books.pays == "not shown"
+    assert "with the doubtful returns as read" in books.sentence
 
 
 def test_a_slow_signal_pays_only_when_it_is_held():
     draw = np.random.default_rng(0)
     news = pd.DataFrame(draw.normal(size=(1000, 100)))
     panel = market(draw.normal(0, 0.02, news.shape) + 5e-4 * news.rolling(21, min_periods=1).sum(), 252)
-    held, rebuilt = run(news, panel, horizon=21), run(news, panel, horizon=21, holding=1)
+    held, rebuilt = judge(news, panel, horizon=21), judge(news, panel, horizon=21, holding=1)
     assert (held.pays, rebuilt.pays) == ("yes", "no")
     row = held.headline.loc["m"]
     assert row["sharpe_low"] < row["sharpe"] < row["sharpe_high"]

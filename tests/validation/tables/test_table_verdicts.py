@@ -91,7 +91,7 @@ def test_the_book_earns_the_spread_between_the_outer_fifths():
     frame = long_table().assign(forward=lambda rows: rows["forward"] + 40)
     frame["forward"] += np.random.default_rng(1).normal(0, 10, len(frame))
     settings = {"windows": {"gap": 0}, "report": {"cost_bps": 0.0}}
-    result = backtest(frame, ["ridge"], columns=LONG_COLUMNS | {"units": "percent"}, **settings)
+    result = backtest(frame, ["ridge"], columns=LONG_COLUMNS | {"units": "percent", "delay": 1}, **settings)
     rows = result.predictions["ridge"].assign(label=frame["forward"].to_numpy()[-320:] / 100)
     spread = rows.query("Rank_F6M <= 8")["label"].mean() - rows.query("Rank_F6M > 32")["label"].mean()
     assert result.books.headline.loc["ridge", "yearly_return"] == pytest.approx(4 * spread, rel=1e-5)

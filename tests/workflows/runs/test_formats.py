@@ -63,4 +63,6 @@ def test_a_saved_book_of_format_2_predicts_and_trades_as_it_did(stiefel):
     predicted = pd.read_csv(io.StringIO(stiefel("predict", saved / "trade", "--data", saved / "bars.csv")))
     pd.testing.assert_frame_equal(predicted, pd.read_csv(saved / "trade.csv"), atol=1e-4)
     result = load_run(saved / "trade")
-    pd.testing.assert_frame_equal(result.traded_again().books.headline, result.books.headline, atol=1e-6)
+    # Today's Sharpe interval is wider, since it allows for error in the volatility.
+    before = result.books.headline.drop(columns=["sharpe_low", "sharpe_high"])
+    pd.testing.assert_frame_equal(result.traded_again().books.headline[before.columns], before, atol=1e-6)
