@@ -27,6 +27,7 @@ nav:
       - data.md
       - Doubtful values and universes: doubts.md
       - validation.md
+      - readings.md
       - report.md
   - Reference:
       - runs.md
