@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from stiefel_torch.data.frames import as_panel
-from stiefel_torch.data.market.twins import twin_groups
 from stiefel_torch.data.simulated import simulate_market
+from stiefel_torch.validation.panels.twins import twin_groups
 
 
 def main() -> None:

@@ -9,6 +9,10 @@ class StiefelError(ValueError):
     """Bad input or a failed run, explained in one line. The command line prints it without a traceback."""
 
 
+class FormError(StiefelError):
+    """A list of stocks that is not understood. The message's last two lines show the accepted form."""
+
+
 class LookAheadError(StiefelError):
     """A model's predictions depend on their own row, or on later ones."""
 

@@ -33,7 +33,9 @@ def stiefel(capsys, monkeypatch, tmp_path):
         assert bool(stop.value.code) == fails, run.errors
         if not fails:
             return output
-        lines = [line for line in run.errors.splitlines() if not line.endswith(" done)")]
+        lines = [
+            line for line in run.errors.splitlines() if not line.endswith(" done)") and not line.startswith("    ")
+        ]
         assert len(lines) == 1, lines
         return lines[0]
 

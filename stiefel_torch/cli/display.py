@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from stiefel_torch.data.text import csv_text, printable
+from stiefel_torch.text import csv_text, printable
 
 if TYPE_CHECKING:
     import pandas as pd

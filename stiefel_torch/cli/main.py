@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stiefel_torch.cli.display import progress, say, show_csv
-from stiefel_torch.errors import StiefelError
+from stiefel_torch.errors import FormError, StiefelError
 
 if TYPE_CHECKING:
     from stiefel_torch.config.run import TrainConfig
@@ -171,6 +171,8 @@ def main() -> None:
     threading.excepthook = _thread_failed
     try:
         app(prog_name="stiefel")
+    except FormError as error:
+        _fail(*str(error).rsplit("\n", 2))
     except StiefelError as error:
         _fail(str(error))
     except OSError as error:
@@ -188,6 +190,6 @@ def _thread_failed(failure: threading.ExceptHookArgs) -> None:
         threading.__excepthook__(failure)
 
 
-def _fail(message: str) -> None:
-    say(" ".join(["error:", *message.splitlines()]), stderr=True)
+def _fail(message: str, *form: str) -> None:
+    say(" ".join(["error:", *message.splitlines()]), *(f"    {line}" for line in form), stderr=True)
     raise SystemExit(1)

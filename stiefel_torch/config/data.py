@@ -1,6 +1,7 @@
 """The `[data]` table: which file to read, and the answers to what a file can leave open."""
 
 from typing import Literal
+from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator
 
@@ -58,6 +59,10 @@ class DataSettings(Section):
         description="`auto`, `day_first`, `month_first`, `year_first`, `serial` (spreadsheet day numbers), "
         "`labels` (plain numbers) or a `strptime` pattern such as `%Y`.",
     )
+    timezone: str | None = Field(
+        None,
+        description="The market's clock, such as `Asia/Tokyo`, if the file's stamps are in UTC and leave the day open.",
+    )
     periods_per_year: float | None = Field(
         None,
         ge=0.01,
@@ -84,6 +89,12 @@ class DataSettings(Section):
         "returns", description="Which simulated market is used when there is no `path`: returns, or whole bars."
     )
     max_cells: int = Field(200_000_000, gt=0, description="The size limit, in dates times stocks.")
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        assert name is None or name in available_timezones(), "a name such as Asia/Tokyo or UTC"
+        return name
 
     @field_validator("separator", mode="before")
     @classmethod

@@ -25,6 +25,7 @@ class Panel:
         members: A boolean array of the same shape: who is in the universe on each date; None if all are.
         groups: Each stock's group, such as its sector, with NaN for none; None if no groups were given.
         doubts_on_the_day: `doubts` as each stood on its own date, before any spike was undone; None if no spike was.
+        last_prices: Each stock's last close as it was traded, to value shares by; None if unknown, or after a cut.
 
     Example:
         >>> bars = read_bars("prices/", universe=300)
@@ -39,6 +40,7 @@ class Panel:
     members: np.ndarray | None = None
     groups: pd.Series | None = None
     doubts_on_the_day: np.ndarray | None = None
+    last_prices: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -68,6 +70,7 @@ class Panel:
             members=part(self.members),
             groups=None if self.groups is None else self.groups.iloc[columns],
             doubts_on_the_day=on_the_day,
+            last_prices=None,
         )
 
     def doubted(self, causes: Collection[Doubt] = tuple(Doubt)) -> np.ndarray | None:

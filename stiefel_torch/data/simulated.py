@@ -5,9 +5,9 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.lists.groups import with_groups
+from stiefel_torch.data.lists.universe import with_universe
 from stiefel_torch.data.market.build import build_panel
-from stiefel_torch.data.market.groups import with_groups
-from stiefel_torch.data.market.universe import with_universe
 from stiefel_torch.data.panel import Panel, panel_from_returns
 
 SOURCE = "simulated market (not real data)"

@@ -22,6 +22,10 @@ class Summary:
     """What was read. It describes the whole source, also in a panel that has been cut.
 
     Attributes:
+        columns: The columns that returns come from.
+        roles: The column that served in each other role, such as `date` or `volume`.
+        indices: Tickers in a qlib folder that are indices, and were left out.
+        lists: For `universe` and `groups`, which of the file's columns served as what, and what was not used.
         set_aside: Counts of the rows and cells that hold no trade, by cause. No move is among them.
         doubts: Counts of doubtful returns, by cause.
         dropped_last_rows: Rows after the last one kept, dropped as holidays: their `date`, the number of stocks
@@ -59,6 +63,9 @@ class Summary:
     groups: dict[str, int] = field(default_factory=dict)
     ungrouped: list[str] = field(default_factory=list)
     delisted: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)
+    indices: list[str] = field(default_factory=list)
+    lists: dict[str, str] = field(default_factory=dict)
 
     def lines(self) -> list[str]:
         """The summary as `stiefel inspect` prints it."""
@@ -68,13 +75,20 @@ class Summary:
         origin = f" in the column {listing(self.columns)}" if self.columns else ""
         stocks = ", ".join(self.first_stocks) + (", ..." if self.stocks > len(self.first_stocks) else "")
         members = f"{self.universe}, {self.members:,.0f} members on average"
+
+        def account(name: str) -> str:
+            return f"; read as {self.lists[name]}" if name in self.lists else ""
+
         texts = {
             "Source": f"{self.source}{table}{layout}",
-            "Values": self.values.replace("_", " ") + origin + _named("not used", self.unused_columns),
+            "Values": self.values.replace("_", " ") + origin,
+            "Columns": ", ".join(f"{role} {name!r}" for role, name in self.roles.items()),
+            "Not used": listing(self.unused_columns, most=30),
             "Fields": ", ".join(self.fields),
-            "Stocks": f"{self.stocks:,} ({stocks})",
-            "Universe": self.universe and members + _named("not in the data", self.unmatched),
-            "Groups": f"{len(self.groups):,}{_named('in no group', self.ungrouped)}" if self.groups else "",
+            "Stocks": f"{self.stocks:,} ({stocks}){_named('indices, left out', self.indices)}",
+            "Universe": self.universe and members + _named("not in the data", self.unmatched) + account("universe"),
+            "Groups": f"{len(self.groups):,}{_named('in no group', self.ungrouped)}{account('groups')}"
+            * bool(self.groups),
             "Returns": f"{self.dates:,} rows, {self.first_date} to {self.last_date} ({self.frequency}, "
             f"{self.periods_per_year:,.6g} a year), {self.missing / max(cells, 1):.1%} missing",
             "Delisted": f"{len(self.delisted):,} stocks, at their stated returns" if self.delisted else "",

@@ -7,8 +7,11 @@ import openpyxl
 import pytest
 
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.config.ranking import TableSettings
 from stiefel_torch.data.files.formats import read_table
+from stiefel_torch.data.files.numbers import parse_numbers
 from stiefel_torch.data.reader import read_returns
+from stiefel_torch.data.tables.reading import read_ranking_table
 from stiefel_torch.errors import StiefelError
 from tests.data.clean_market import assert_same, prices, refusal, returns_of, save
 
@@ -85,10 +88,11 @@ def test_small_files_that_would_fill_the_memory(tmp_path):
 
 def test_a_general_table(tmp_path):
     text = 'Features\n\n ID ;period;code;size;note;gain\nNA;2002.10;007;1.234,5;"a;\nb";5%\n7;2002.20;12;n/a;;-1,5%\n'
-    table = read_table(save(tmp_path, text), DataSettings(), text_columns=["id", "period", "absent"])
+    table = read_table(save(tmp_path, text), DataSettings())
     assert list(table.columns) == ["ID", "period", "code", "size", "note", "gain"]
     assert table[["ID", "period", "code"]].to_numpy().tolist() == [["NA", "2002.10", "007"], ["7", "2002.20", "12"]]
-    np.testing.assert_array_equal(table[["size", "gain"]], [[1234.5, 0.05], [np.nan, -0.015]])
+    numbers = parse_numbers(table[["size", "gain"]], DataSettings())
+    np.testing.assert_array_equal(numbers, [[1234.5, 0.05], [np.nan, -0.015]])
     assert table["note"][0] == "a;\nb"
-    with pytest.raises(StiefelError, match="two columns are named 'x'"):
-        read_table(save(tmp_path, "id,x,x\na,1.5,2\nb,3,4\n"), DataSettings())
+    with pytest.raises(StiefelError, match="two columns named 'x'"):
+        read_ranking_table(save(tmp_path, "id,x,x\na,1.5,2\nb,3,4\n"), TableSettings(), DataSettings())

@@ -67,7 +67,7 @@ def test_grouping_keeps_each_stocks_latest_row_and_counts_what_it_sets_aside():
     table = read(frame[::-1], **LONG_COLUMNS)
     first = table.periods[0]
     np.testing.assert_array_equal(first.stocks.values[first.ids == "T0"], [[7, np.nan]])
-    assert [note[:16] for note in table.notes] == ["Set aside 1 rows"] * 2
+    assert [note[:16] for note in table.notes] == ["Set aside 1 rows"] * 2 + ["Columns not used"]
     assert not table.has_split
 
 

@@ -217,7 +217,7 @@ def test_summary_survives_json_and_counts_by_cause(tmp_path):
     assert Summary(**json.loads(json.dumps(dataclasses.asdict(summary)))) == summary
     assert summary.set_aside == {"infinite values": 1, "zero or negative prices": 1}
     assert (summary.source, summary.stocks, summary.dates, summary.missing) == ("market.csv", 5, 29, 2)
-    assert "not used: 'Comment'" in summary.lines()[1]
+    assert "Not used:  'Comment'" in summary.lines()
 
 
 def test_the_result_can_be_edited(tmp_path):

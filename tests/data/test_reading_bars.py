@@ -1,12 +1,9 @@
 """Every layout gives the same bars, adjusted alike, and no column that was not asked for."""
 
-from unittest.mock import Mock
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from stiefel_torch.data.files import formats
 from stiefel_torch.data.reader import read_bars
 from stiefel_torch.errors import StiefelError
 from tests.data.clean_market import assert_same, prices, returns_of, save
@@ -161,12 +158,10 @@ def save_with_footers(folder, footers):
         ("\n" + "or," * 9 + "\n", 0),
     ],
 )
-def test_like_footers_are_searched_once(tmp_path, monkeypatch, footer, notes):
+def test_footers_in_a_folder_are_counted(tmp_path, footer, notes):
     save_with_footers(tmp_path, [footer] * 3)
-    monkeypatch.setattr(formats, "only_table", search := Mock(wraps=formats.only_table))
     assert_bars(bars := read_bars(tmp_path))
     assert bars.summary.set_aside.get("rows of notes or totals", 0) == notes
-    assert search.call_count == 1
 
 
 def test_a_mistyped_last_date_is_not_taken_for_a_footer(tmp_path):

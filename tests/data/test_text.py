@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stiefel_torch.data.text import csv_text, printable, spreadsheet_safe
+from stiefel_torch.text import csv_text, printable, spreadsheet_safe
 
 
 def test_formulas_are_neutralised():

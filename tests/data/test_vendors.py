@@ -197,6 +197,14 @@ def test_a_price_beside_its_moving_averages_is_not_several_stocks(tmp_path, kind
     assert read_returns(path, layout="dates_down").shape[1] == table.shape[1]
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("rows", "level"), [(20, 1), (60, 1), (250, 0.02)])
+def test_a_price_beside_one_long_average_is_asked_about(tmp_path, seed, rows, level):
+    close = level * prices(600, ["close"], seed)["close"]
+    table = pd.DataFrame({"QAA": close, "QAA trend": close.rolling(200).mean()}).round(2)[-rows:]
+    assert "data.column" in refusal(save(tmp_path, table))
+
+
 @pytest.mark.parametrize("days", [12, 40, 250, 1500])
 @pytest.mark.parametrize("seed", range(5))
 def test_share_classes_trackers_and_smooth_funds_are_stocks(days, seed):
@@ -341,7 +349,19 @@ def test_aucklands_midnights_are_known_by_its_daylight_saving(tmp_path, spell, s
 )
 def test_noon_in_utc_and_weeks_from_sunday_keep_their_day(tmp_path, week, days, zone, hour):
     frame = prices(days).set_axis(pd.bdate_range("2024-05-01", periods=days, freq="C", weekmask=week, name="Date"))
-    assert_same(read_returns(save(tmp_path, in_utc(frame, zone, hour))), returns_of(frame))
+    path, could_be_auckland = save(tmp_path, in_utc(frame, zone, hour)), (week[:3], days, hour) == ("Sun", 30, 12)
+    if could_be_auckland:
+        assert "data.timezone" in refusal(path)
+    assert_same(read_returns(path, timezone=zone if could_be_auckland else None), returns_of(frame))
+
+
+@pytest.mark.parametrize(("zone", "step"), [("Pacific/Auckland", "B"), ("Asia/Tokyo", "W-FRI"), ("Asia/Shanghai", "D")])
+def test_stamps_in_utc_that_fit_either_day_are_asked_about(tmp_path, zone, step):
+    frame = PRICES.set_axis(pd.date_range("2024-05-06", periods=30, freq=step, name="Date"))
+    path = save(tmp_path, in_utc(frame, zone))
+    assert "data.timezone" in refusal(path)
+    assert_same(read_returns(path, timezone=zone), returns_of(frame))
+    assert "timezone cannot be" in refusal(path, timezone="Mars/Olympus")
 
 
 def test_unix_times_before_1973(tmp_path):

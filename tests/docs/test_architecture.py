@@ -54,7 +54,7 @@ def test_imports_point_down():
         f"{path} imports {module}"
         for level, folder in enumerate(folders)
         for path, module in imports_in(folder)
-        if module.startswith("stiefel_torch.") and module.split(".")[1] not in [*folders[level:], "errors"]
+        if module.startswith("stiefel_torch.") and module.split(".")[1] not in [*folders[level:], "errors", "text"]
     ]
     assert upward == []
 

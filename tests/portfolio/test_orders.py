@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.market.holdings import read_holdings
+from stiefel_torch.data.lists.holdings import read_holdings
 from stiefel_torch.data.panel import panel_from_returns
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.portfolio.orders import HALTED, IN_BAND, UNKNOWN, orders
@@ -33,33 +33,33 @@ def test_trades_respect_the_band_halts_and_the_universe():
     [
         "stock,weight\n000001,0.25\nNA,-0.5\nzz,0.1\n",
         "Ticker;Name;Position\n1;Ping An;25%\nNA;National;-50%\nzz;Z;10%\n",
-        "rank,stock,score,date\n1,000001,0.25,2024-01-31\n2,NA,-0.5,2024-01-31\n3,zz,0.1,2024-01-31\n",
+        "rank,stock,weight,date\n1,000001,0.25,2024-01-31\n2,NA,-0.5,2024-01-31\n3,zz,0.1,2024-01-31\n",
     ],
 )
 def test_holdings_are_read_as_people_save_them(tmp_path, text):
     (path := tmp_path / "held.csv").write_text(text)
-    assert read_holdings(path, STOCKS, DataSettings()).to_dict() == {"000001": 0.25, "NA": -0.5, "zz": 0.1}
+    assert read_holdings(path, PANEL, DataSettings())[0].to_dict() == {"000001": 0.25, "NA": -0.5, "zz": 0.1}
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("stock,shares\nc,1200\n", "divide each position's value"),
+        ("stock,shares\nc,1200\n", "no price for 'c'"),
         ("stock,weight\nNA,0.1\nc,n/a\nhalted,0.1\n", "no weight for 'c'"),
-        ("stock,long,short\nc,0.1,0\n", "name it 'weight'"),
+        ("stock,long,short\nc,0.1,0\n", "amounts in 'long' are not understood"),
         ("stock,weight\nx,0.1\n", "none of its tickers"),
     ],
 )
 def test_holdings_that_cannot_be_weights_are_refused(tmp_path, text, cause):
     (path := tmp_path / "held.csv").write_text(text)
     with pytest.raises(StiefelError, match=cause):
-        orders(BOOK, PANEL, read_holdings(path, STOCKS, DataSettings()))
+        orders(BOOK, PANEL, read_holdings(path, PANEL, DataSettings())[0])
 
 
 @pytest.mark.parametrize("text", ["stock,weight", "stock,weight,rank\r\n,,\r\n\r\n", "My book\n\nTicker;Position\n"])
 def test_a_header_alone_means_no_holdings(tmp_path, text):
     (path := tmp_path / "held.csv").write_text(text)
-    found = orders(BOOK, PANEL, read_holdings(path, STOCKS, DataSettings()))
+    found = orders(BOOK, PANEL, read_holdings(path, PANEL, DataSettings())[0])
     assert found["trade"].to_dict() == BOOK["weight"].to_dict()
 
 
@@ -68,11 +68,11 @@ def test_a_frame_sheet_or_parquet_file_without_rows_means_no_holdings(tmp_path):
     frame.to_excel(tmp_path / "held.xlsx", index=False)
     frame.to_parquet(tmp_path / "held.parquet")
     for source in (frame, *tmp_path.iterdir()):
-        assert read_holdings(source, STOCKS, DataSettings()).empty
+        assert read_holdings(source, PANEL, DataSettings())[0].empty
 
 
-@pytest.mark.parametrize("text", ["", "c,0.1\n", "c,10 shares\n", "stock,weight\nc,\n", "stock weight\n"])
+@pytest.mark.parametrize("text", ["", "c,10 shares\n", "stock,weight\nc,\n", "stock weight\n"])
 def test_a_file_that_is_not_understood_does_not_mean_no_holdings(tmp_path, text):
     (path := tmp_path / "held.csv").write_text(text)
     with pytest.raises(StiefelError, match="the holdings"):
-        read_holdings(path, STOCKS, DataSettings())
+        read_holdings(path, PANEL, DataSettings())[0]

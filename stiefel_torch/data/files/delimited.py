@@ -41,6 +41,8 @@ def read_text(stream: IO[bytes], name: str, settings: DataSettings) -> Grid:
     cells = _split(text, separator, width, uneven)
     widths = np.full(cells.num_rows + sum(map(len, uneven.values())), width, np.int32)
     check_table_size(len(widths), max([width, *uneven]), settings)
+    if b'"' in text and len(widths) < text.count(b"\n") + (not text.endswith(b"\n")):
+        _check_quotes(text, mark, width)
     if not uneven:
         return Grid(cells, widths, name)
     parts = [cells]
@@ -55,7 +57,7 @@ def read_text(stream: IO[bytes], name: str, settings: DataSettings) -> Grid:
 
 def _as_utf8(stream: IO[bytes], settings: DataSettings) -> bytes:
     """The text in UTF-8, with one kind of line end and without a byte-order mark."""
-    text = io.BytesIO()
+    text, lines = io.BytesIO(), 0
     try:
         with io.TextIOWrapper(stream, settings.encoding) as reader:
             while block := reader.read(_READ_CHARACTERS):
@@ -65,11 +67,20 @@ def _as_utf8(stream: IO[bytes], settings: DataSettings) -> bytes:
                     raise StiefelError(_NOT_TEXT.format(settings.encoding))
                 text.write(block.replace("\N{BYTE ORDER MARK}", "").encode())
                 check_bytes(text.tell(), settings)
+                check_table_size(lines := lines + block.count("\n"), 1, settings)
     except UnicodeError:
         raise StiefelError(_NOT_TEXT.format(settings.encoding)) from None
     except LookupError:
         raise StiefelError(f"data.encoding cannot be {settings.encoding!r}: there is no such encoding") from None
     return text.getvalue() or b"\n"
+
+
+def _check_quotes(text: bytes, mark: bytes, width: int) -> None:
+    """A quoted cell may hold a line break, but not whole rows: those were swallowed by a quote that is not closed."""
+    for cell in re.finditer(rb'(?m)(?:^|%b)"((?:[^"]+|"")*+)' % mark, text):
+        if any(len(re.findall(mark, line)) == width - 1 for line in cell[1].splitlines()[1:]):
+            line = text.count(b"\n", 0, cell.start(1)) + 1
+            raise StiefelError(f"line {line} opens a quote that it does not close, which swallows the next rows")
 
 
 def _shape(text: bytes, settings: DataSettings) -> tuple[str, int]:

@@ -4,7 +4,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import IO, Any
@@ -12,16 +12,14 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.files.cells import as_text, is_numeric, matches
+from stiefel_torch.data.files.cells import as_text, is_numeric
 from stiefel_torch.data.files.delimited import read_text
-from stiefel_torch.data.files.headers import find_tables, is_header_alone
-from stiefel_torch.data.files.limits import check_bytes
-from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
+from stiefel_torch.data.files.headers import find_tables
+from stiefel_torch.data.files.limits import check_bytes, check_expansion
 from stiefel_torch.data.files.rows import select_rows
-from stiefel_torch.data.files.table import EmptyTableError, Grid, HeaderAloneError, Table
+from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
 from stiefel_torch.data.files.typed import is_partitioned, read_parquet, read_partitions
 from stiefel_torch.data.files.workbooks import read_sheets
 from stiefel_torch.errors import StiefelError
@@ -34,34 +32,20 @@ HIDDEN = (".", "~$", "_")  # how the files that systems and Excel leave beside t
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def read_table(path: str | Path, settings: DataSettings, *, text_columns: Collection[str] = ()) -> pd.DataFrame:
-    """One table with a plain row index.
-
-    A column is numeric if each of its cells is a number or missing, and otherwise stripped text. Parquet's numbers
-    keep their type. `text_columns`, matched whatever their letter case, stay text, and so do codes with leading zeros.
-    """
+def read_table(path: Path, settings: DataSettings) -> pd.DataFrame:
+    """One table with a plain row index. Parquet's numbers and times keep their types, and all else is stripped text."""
     with naming(path):
-        wanted = {name.casefold() for name in text_columns}
-        contents = load_cells(Path(path), settings)
-        table = select_rows(_one_column(contents) or only_table(contents, settings), settings)
-        del contents
-        labels = [name or f"column {position + 1}" for position, name in enumerate(table.names)]
-        if twice := [name for name, again in zip(labels, pd.Index(labels).duplicated(), strict=True) if again]:
-            raise StiefelError(f"two columns are named {twice[0]!r}; rename or remove one")
-        numeric = [
-            position
-            for position, label in enumerate(labels)
-            if label.casefold() not in wanted and table.kind(position) in ("number", "missing")
-        ]
-        parser = NumberParser([table.columns[position] for position in numeric], settings)
+        table = select_rows(load_table(path, settings), settings)
+        labels = pd.Index([name or f"column {position + 1}" for position, name in enumerate(table.names)])
         columns = {}
-        for position, label in enumerate(labels):
+        for position in range(len(labels)):
             # Each column is let go once it is converted, so that a large table is never held twice.
             column, table.columns[position] = table.columns[position], None
-            values = _safe_numbers(column, parser, table.place(position)) if position in numeric else None
-            columns[label] = _labels(column) if values is None else values
+            columns[position] = (
+                column if is_numeric(column) or pa.types.is_timestamp(column.type) else as_text(column)
+            ).to_pandas()
             pa.default_memory_pool().release_unused()
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns, copy=False).set_axis(labels, axis=1)
 
 
 def load_table(path: Path, settings: DataSettings) -> Table:
@@ -85,19 +69,24 @@ def load_cells(path: Path, settings: DataSettings) -> list[Grid | Table]:
     with unreadable_as("Parquet" if suffix in PARQUET else "a workbook" if suffix in EXCEL else "CSV"):
         if suffix == ".zip":
             return _read_zip(path, settings)
+        if suffix in _OPENERS:
+            check_expansion(path, _OPENERS[suffix], settings)
         with _OPENERS.get(suffix, open)(path, "rb") as stream:
             return _read(stream, PurePath(path.stem).suffix if suffix in _OPENERS else suffix, "", settings)
 
 
 def only_table(contents: list[Grid | Table], settings: DataSettings) -> Table:
     """The only table in a file's contents, or the one that `data.table` picks."""
-    by_content = [
-        find_tables(content, settings) if isinstance(content, Grid) else [(content, None)] for content in contents
-    ]
-    tables = [table for candidates in by_content for table in candidates]
-    if not tables and any(isinstance(content, Grid) and is_header_alone(content) for content in contents):
-        raise HeaderAloneError("there is a header, but no row of data under it")
-    return _choose(tables, settings)
+    candidates: list[tuple[Table, StiefelError | None]] = []
+    for content in contents:
+        try:
+            if isinstance(content, Grid):
+                candidates += find_tables(content, settings)
+            elif len(content.rows):
+                candidates.append((content, None))
+        except StiefelError as fault:  # it matters only if this sheet is the one that is read
+            candidates.append((Table([], [], np.zeros(0), title=getattr(content, "name", "")), fault))
+    return _choose(candidates, settings)
 
 
 def _read(stream: IO[bytes], suffix: str, name: str, settings: DataSettings) -> list[Grid | Table]:
@@ -154,7 +143,7 @@ def unreadable_as(form: str) -> Iterator[None]:
 def _choose(candidates: list[tuple[Table, StiefelError | None]], settings: DataSettings) -> Table:
     if not candidates:
         raise EmptyTableError(
-            "there is no table: expected a header above rows of data, in two or more columns "
+            "there is no table, or no row of data: expected a header above rows, in two or more columns "
             "(data.separator names an unusual separator)"
         )
     wanted, titles = settings.table, [table.title.casefold() for table, _ in candidates]
@@ -174,34 +163,3 @@ def _choose(candidates: list[tuple[Table, StiefelError | None]], settings: DataS
     if fault:
         raise fault
     return table
-
-
-def _one_column(contents: list[Grid | Table]) -> Table | None:
-    """A plain list, such as one of tickers, under its first line."""
-    if len(contents) != 1 or not isinstance(grid := contents[0], Grid) or grid.cells.num_columns != 1:
-        return None
-    cells = as_text(grid.cells.column(0))
-    rows = np.flatnonzero(matches(cells, "."))
-    return Table([cells[int(rows[0])].as_py()], [cells.take(rows[1:])], rows[1:] + 1) if len(rows) > 1 else None
-
-
-def _safe_numbers(column: pa.ChunkedArray, parser: NumberParser, place: Callable[[int], str]) -> np.ndarray | None:
-    """The column as integers or floats; None if that would lose a word, a leading zero or the digits of a long code."""
-    if is_numeric(column) and not pa.types.is_decimal(column.type):
-        return np.require(column.to_numpy(), requirements="W")
-    try:
-        values = parser.parse(column, place)
-    except NotNumberError:
-        return None
-    if is_numeric(column) or (values > np.floor(values)).any():
-        return np.require(values, requirements="W")
-    if matches(column, r"^\s*(0\d+|\d{16,})\s*$").any():
-        return None
-    return values.astype(np.int64) if (np.abs(values) < 2**53).all() else values.copy()
-
-
-def _labels(column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_timestamp(column.type):
-        return column.to_pandas()
-    text = as_text(column)
-    return pc.if_else(pc.equal(text, ""), None, text).to_pandas()

@@ -62,13 +62,6 @@ def find_tables(grid: Grid, settings: DataSettings) -> Iterator[tuple[Table, Sti
         offset = start + length
 
 
-def is_header_alone(grid: Grid) -> bool:
-    """For a grid without a table: whether its last filled row names columns, with two or more words and no digit."""
-    filled = np.flatnonzero(_count_to_two(grid.cells, np.arange(grid.cells.num_rows)))
-    last = [cell for row in text_rows(grid.cells, filled[-1:], range(grid.cells.num_columns)) for cell in row if cell]
-    return len(last) > 1 and all(cell_kind(cell) == "word" and not re.search(r"\d", cell) for cell in last)
-
-
 def text_rows(cells: pa.Table, rows: list[int] | np.ndarray, columns: list[int] | range) -> list[list[str]]:
     """A few neighbouring rows as stripped text."""
     if not len(rows):

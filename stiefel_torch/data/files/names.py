@@ -29,7 +29,7 @@ DATE = _words("""
 STOCK = _words("""
     permno ticker symbol stocksid stockid stock tic ric asset assetid instrument security securityid tscode stockcode
     sinfowindcode orderbookid securitiescode stkcd tckrsymb sccode secid
-    股票代码 证券代码 代码 證券代號 コード 종목코드 티커
+    concode constituent constituents 股票代码 证券代码 成分券代码 代码 證券代號 コード 종목코드 티커
     code isin sedol cusip gvkey tickers symbols stocks sid id name company
 """)
 ADJUSTED = _words("""
@@ -38,10 +38,11 @@ ADJUSTED = _words("""
     totreturnind adjprcwd 调整后收盘价 調整後終値
 """)
 LOG_RETURN = _words("logreturn logreturns logret")
-ADJUSTED_RETURN = _words("totalreturn ret retx dlyret mthret dretwd")
+ADJUSTED_RETURN = _words("totalreturn ret retx dlyret mthret dretwd trt1m")
+PERCENT_RETURN = _words("trt1m")
 RETURN = _words("""
     totalreturn return returns ret dlyret mthret dretwd dailyreturn dailyreturns weeklyreturn monthlyreturn simplereturn
-    pctchange retx logreturn logreturns logret
+    pctchange trt1m retx logreturn logreturns logret
 """)
 DELISTING_RETURN = _words("dlret delret delistingreturn delistingret dlretx")
 WITH_DELISTING = _words("dlyret mthret")  # CRSP's newer returns, which already hold it
@@ -56,14 +57,15 @@ OPEN = _words("""
 """)
 HIGH = _words("""
     high highprice pxhigh pricehigh prchd askhi dlyhigh hiprc hghpric sdqhigh hoch tageshoch plushaut máximo máxima
-    massimo najwyższy yüksek максимум макс 最高 最高价 最高價 高値 고가
+    prchm massimo najwyższy yüksek максимум макс 最高 最高价 最高價 高値 고가
 """)
 LOW = _words("""
-    low lowprice pxlow pricelow prcld bidlo dlylow loprc lwpric sdqlow tief tagestief plusbas mínimo mínima
+    low lowprice pxlow pricelow prcld prclm bidlo dlylow loprc lwpric sdqlow tief tagestief plusbas mínimo mínima
     najniższy düşük минимум мин 最低 最低价 最低價 安値 저가
 """)
 VOLUME = _words("""
     volume vol totalvolume pxvolume cshtrd dlyvol tottrdqty ttltrdqnty ttltradgvol totaltradedquantity noofshrs
+    cshtrm tradingvolume
     dnshrtrd sdqvolume numberofshares turnoverbyvolume volumen stücke wolumen hacim объём 成交量 成交股數 出来高 거래량
 """)
 BARS = {"open": OPEN, "high": HIGH, "low": LOW, "close": CLOSE, "volume": VOLUME}
@@ -78,13 +80,18 @@ FACTORS = {
     **dict.fromkeys(_words("adjustmentfactor cfacpr dlycumfacpr mthcumfacpr ajexdi ajexm"), -1),
     **dict.fromkeys(_words("stocksplits splits split factor"), 0),
 }
+LEADING_BACK = _words("factor adjfactor sdqadjfactor 复权因子")  # beside adjusted prices, to the traded ones
 FACTOR_PATTERN = re.compile(r"(adj|split).*(fac|coef|ratio|mult)")  # any other, which counts as `factor` does
-DIVIDEND_FACTORS = {"trfd": 1}
+DIVIDEND_FACTORS = {"trfd": 1, "trfm": 1}
 # Columns that state the day's move: the previous close as the exchange adjusts it, or the change from that close.
 MOVE = _words("""
     preclose prevclose previousclose sdqpreclose prvsclsgpric 前收盘 前收盘价 昨收 昨收价
     pctchg sdqpctchange 涨跌幅 등락률 changepercent percentchange changepct pchange change chg 涨跌额
 """)
+
+DATASTREAM = {"P": "close", "RI": "total_return_index", "PO": "open", "PH": "high", "PL": "low", "VO": "volume"}
+DATASTREAM |= {"MV": "market_value"}
+INDEX = re.compile(r"SH(000|88\d)\d{3}|SZ399\d{3}|BJ899\d{3}|\^.*")  # the tickers of indices in a qlib folder
 
 PRICE = ADJUSTED + CLOSE
 VALUE = ADJUSTED + RETURN + CLOSE

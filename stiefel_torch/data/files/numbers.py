@@ -87,13 +87,17 @@ class NumberParser:
         return NotNumberError(f"{written[:60]!r} ({place}) is not a number {remedy}".replace(" ;", ";"))
 
 
-def parse_numbers(table: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:
-    """`table` as float64 with NaN for missing; a cell that is neither a number nor missing is an error."""
+def parse_numbers(table: pd.DataFrame, settings: DataSettings, rows: pd.Index | None = None) -> pd.DataFrame:
+    """`table` as float64 with NaN for missing; a cell that is neither a number nor missing is an error.
+
+    `rows` are the rows' numbers in their file, if those are known.
+    """
+    numbered = (np.arange(len(table)) + 1, "data row") if rows is None else (rows.to_numpy(), "row")
     columns = [to_arrow(column) for _, column in table.items()]
     parser = NumberParser(columns, settings)
     values = np.empty((len(columns), len(table)))
     for position, (name, column) in enumerate(zip(table.columns, columns, strict=True)):
-        values[position] = parser.parse(column, cell_place(str(name), range(1, len(table) + 1), "data row"))
+        values[position] = parser.parse(column, cell_place(str(name), *numbered))
     return pd.DataFrame(values.T, index=table.index, columns=table.columns, copy=False)
 
 

@@ -27,10 +27,6 @@ class EmptyTableError(StiefelError):
     """There is no row of data."""
 
 
-class HeaderAloneError(EmptyTableError):
-    """The columns are named, and nothing stands under them."""
-
-
 @dataclass(frozen=True)
 class Grid:
     """Every row of a text file or a sheet, as text, with null for an empty cell. `widths` counts each row's fields."""

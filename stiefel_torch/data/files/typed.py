@@ -13,7 +13,7 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.cells import is_numeric, to_arrow
 from stiefel_torch.data.files.limits import check_table_size
-from stiefel_torch.data.files.table import HeaderAloneError, Table
+from stiefel_torch.data.files.table import EmptyTableError, Table
 from stiefel_torch.errors import StiefelError
 
 Column = tuple[Any, pa.ChunkedArray]  # its name, which is a tuple under several header rows, and its cells
@@ -90,8 +90,8 @@ def _counted(index: pd.Index, columns: list[Column]) -> list[Column]:
 
 def _table(columns: list[Column], levels: Sequence[Any], title: str) -> Table:
     columns = [(name, cells) for name, cells in columns if not pa.types.is_nested(cells.type)]
-    if not columns or not len(columns[0][1]):
-        raise HeaderAloneError("there is no row of data")
+    if not columns:
+        raise EmptyTableError("there is no row of data")
     header = [[_label(name) for name, _ in columns]]
     labels = header[0]
     if len(levels) > 1:

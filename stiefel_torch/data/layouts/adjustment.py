@@ -18,53 +18,107 @@ from stiefel_torch.errors import StiefelError
 _ROUNDING = 1e-4  # twice the rounding error of a percentage with two decimals
 _DECISIVE_MOVES = 8  # in median moves, about five standard deviations: steps this large cannot be mistaken for noise
 _MOST_STEPS = 0.4  # the share of rows with a step; quarterly dividends put one in a third of monthly rows
+_LEAST_SPLIT = 1.2  # a smaller step is lost in the noise of volume
+_SPLIT_ROWS = 10  # on either side of a split, over which volume is compared
+_BENEFIT_OF_DOUBT = 0.15  # for the usual kind of volume, since that of a single split may mislead
 
 
 def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
-    """`raw`, whose fields are keyed by role, with all prices adjusted alike and the fields that were asked for.
-
-    Volume is divided by what multiplies the prices, so that price times volume is still the value traded.
-    """
+    """`raw`, whose fields are keyed by role, with all prices adjusted alike and the fields that were asked for."""
     fields, values = dict(raw.fields), raw.values
     kinds = {names.plain(column) for column in reading.columns}
     is_adjusted = bool(kinds) and kinds <= {*names.ADJUSTED, *names.ADJUSTED_RETURN}
     are_prices = settings.values in ("auto", "prices") and not kinds & set(names.RETURN)
-    close, scale = values if are_prices else None, None
+    close, scale, traded = values if are_prices else None, None, fields.get(RAW_CLOSE)
 
     with np.errstate(all="ignore"):
-        if RAW_CLOSE in fields and are_prices:
-            scale = values / fields[RAW_CLOSE]
+        if traded is not None and are_prices:
+            scale = values / traded
             # Only files of a folder that have no adjusted close lack the raw one throughout.
-            scale[:, np.isnan(fields[RAW_CLOSE]).all(axis=0)] = 1
-        elif RAW_CLOSE in fields:
-            if (steps := _stated_steps(fields[RAW_CLOSE], values)) is None:
-                _check_timing(fields[RAW_CLOSE], values, reading)
+            scale[:, np.isnan(traded).all(axis=0)] = 1
+        elif traded is not None:
+            _drop_returns_without_a_price(values, traded)
+            if (steps := _stated_steps(traded, values)) is None:
+                _check_timing(traded, values, reading)
             scale = _accumulated(steps)
-            close = fields[RAW_CLOSE] if scale is None else fields[RAW_CLOSE] * scale
+            close = traded if scale is None else traded * scale
         elif are_prices:
-            steps = _factor_steps(values, fields.get(FACTOR), names.FACTORS.get(names.plain(reading.factor), 0))
+            factor = names.plain(reading.roles.get(FACTOR, ""))
+            steps = _factor_steps(values, fields.get(FACTOR), names.FACTORS.get(factor, 0))
             # A column that is called just `factor`, or by a name that is not known, may be anything.
-            is_adjusted |= steps is not None and names.plain(reading.factor) in names.FACTORS.keys() - {"factor"}
-            dividends = _factor_steps(values, fields.get(DIVIDEND_FACTOR), 1)
-            if steps is None and MOVE in fields:
-                steps = _stated_steps(values, fields[MOVE])
-            if (scale := _accumulated(steps, dividends)) is not None:
-                values *= scale
+            is_adjusted |= steps is not None and factor in names.FACTORS.keys() - {"factor"}
+            used = {FACTOR: steps, DIVIDEND_FACTOR: _factor_steps(values, fields.get(DIVIDEND_FACTOR), 1)}
+            used[MOVE] = _stated_steps(values, fields[MOVE]) if steps is None and MOVE in fields else None
+            reading.roles = {role: name for role, name in reading.roles.items() if used.get(role, True) is not None}
+            if (scale := _accumulated(*used.values())) is not None:
+                traded, values[:] = values.copy(), values * scale
+            elif steps is not None and factor in names.LEADING_BACK:  # the prices came adjusted
+                level = fields[FACTOR] if factor == "factor" else fields[FACTOR] / _last(fields[FACTOR])
+                traded = values / level
+                _adjust_volume(fields, level, is_raw=factor != "factor")
+            elif not is_adjusted:
+                traded = values
         if scale is not None:
             scale[~(scale > 0) | np.isinf(scale)] = np.nan
-            for name in fields.keys() & names.BARS.keys():
-                (np.divide if name == "volume" else np.multiply)(fields[name], scale, out=fields[name])
+            as_traded = [name for name in names.BARS if names.plain(reading.roles.get(name, "")) in names.BARS[name]]
+            for name in fields.keys() & as_traded:
+                if name == "volume":
+                    _adjust_volume(fields, scale, is_raw=True)
+                else:
+                    fields[name] *= scale
 
         # An index or a currency has a volume of zero throughout, and some files an open of zero.
         bars = {name: fields[name] for name in names.BARS if name in fields and (fields[name] > 0).any()}
         chosen = {name: field for name, field in bars.items() if reading.wants(name)}
-        chosen |= {name: fields[name] for name in reading.further_inputs if name in fields}
+        chosen |= {name: fields[name] for name in reading.further_inputs if np.isfinite(fields.get(name, np.nan)).any()}
         is_needed = "close" in (reading.inputs or ()) or (bool(chosen) and reading.wants("close"))
         if is_needed and close is not None and _are_closes(close, kinds):
             chosen["close"] = close.astype(np.float32)
+    reading.roles = {role: name for role, name in reading.roles.items() if role in bars or role not in names.BARS}
     _check_inputs(chosen, reading)
     ordered = {name: chosen[name] for name in (*names.BARS, *chosen) if name in chosen}
-    return replace(raw, fields=ordered, volume=bars.get("volume"), adjusted=raw.adjusted or is_adjusted)
+    last_prices = None if traded is None else _last(traded)
+    adjusted = raw.adjusted or is_adjusted
+    return replace(raw, fields=ordered, volume=bars.get("volume"), adjusted=adjusted, last_prices=last_prices)
+
+
+def _adjust_volume(fields: dict[str, np.ndarray], scale: np.ndarray, is_raw: bool) -> None:
+    """Make the adjusted price times volume the value traded. `scale` is that price over the one that was traded.
+
+    Value traded does not jump at a split. So volume that jumps there is as it was traded, and volume that does not has
+    been adjusted for splits. Where no split tells, `is_raw` is what such a file usually has.
+    """
+    if (volume := fields.get("volume")) is None:
+        return
+    steps = scale / _before(scale)
+    is_split = np.isfinite(steps) & (np.abs(np.log(steps)) > np.log(_LEAST_SPLIT))
+    rows, stocks = np.nonzero(is_split)
+    window = pd.DataFrame(
+        np.log(volume[(rows + np.arange(-_SPLIT_ROWS, _SPLIT_ROWS)[:, None]).clip(0, len(volume) - 1), stocks])
+    )
+    window = window.where(np.isfinite(window))
+    jumps = (window[_SPLIT_ROWS:].median() - window[:_SPLIT_ROWS].median()).dropna()
+    sizes = np.log(steps[rows, stocks])[jumps.index]
+    followed = jumps @ sizes / (sizes @ sizes)  # 1 for raw volume, 0 for adjusted, and NaN without a split
+    if is_raw and followed < 0.5 - _BENEFIT_OF_DOUBT:
+        splits = np.where(is_split, steps, 1).cumprod(axis=0)
+        volume *= splits / splits[-1]  # back to the shares of each day
+    if is_raw or followed > 0.5 + _BENEFIT_OF_DOUBT:
+        volume /= scale
+
+
+def _drop_returns_without_a_price(returns: np.ndarray, close: np.ndarray) -> None:
+    """A close of zero, before a later one, is a day without trade. The return after it is from the close before."""
+    if (is_zero := close == 0).any():
+        priced = np.where(close > 0, close, np.nan)
+        resumes = np.roll(is_zero, 1, axis=0) & (close > 0)
+        returns[is_zero & ~np.isnan(_before(priced[::-1])[::-1])] = np.nan
+        np.copyto(returns, priced / _before(priced) - 1, where=resumes & np.isinf(returns))
+
+
+def _last(values: np.ndarray) -> np.ndarray:
+    """Each stock's last positive value."""
+    return values[len(values) - 1 - (values[::-1] > 0).argmax(axis=0), np.arange(values.shape[1])]
 
 
 def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
@@ -81,7 +135,9 @@ def _check_inputs(fields: dict[str, np.ndarray], reading: Reading) -> None:
             contents = (
                 f"it has {names.listing(list(fields))}" if fields else "it has one number for each date and stock"
             )
-            raise StiefelError(f"the input {name!r} is not in the data: {contents}; add it, or change inputs")
+            raise StiefelError(
+                f"the input {name!r} is not in the data, or has no values: {contents}; add it, or change inputs"
+            )
 
 
 def _check_timing(close: np.ndarray, returns: np.ndarray, reading: Reading) -> None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.files.cells import as_codes
-from stiefel_torch.data.files.table import Table
+from stiefel_torch.data.files.table import EmptyTableError, Table
 from stiefel_torch.data.layouts import columns, wide
 from stiefel_torch.data.layouts.long import place_records, read_records
 from stiefel_torch.data.layouts.placing import ConflictError
@@ -23,6 +23,8 @@ _FOR_RANK = "this looks like a table of features, which is for `stiefel rank`"
 
 def arrange(table: Table, own_name: str, reading: Reading, settings: DataSettings) -> Quotes:
     """The table's numbers by role, dates down and stocks across. `own_name` names the stock of a one-stock file."""
+    if not len(table.rows):
+        raise EmptyTableError("there is no row of data")
     reading.table = "" if settings.table is None else table.title
     reading.set_aside["rows of notes or totals"] += table.notes
     try:

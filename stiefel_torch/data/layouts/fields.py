@@ -41,12 +41,9 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
     prices = {field: names.BARS[field] for field in ("open", "high", "low")}
     has_close = names.best(others, names.CLOSE) is not None
 
-    if kind in names.ADJUSTED:
-        is_adjusted_too = names.best(others, names.ADJUSTED_BARS["open"]) is not None
-        if is_adjusted_too or not has_close:  # without the raw close, nothing says how to adjust a raw open
-            wanted = {**names.ADJUSTED_BARS, "volume": names.ADJUSTED_BARS["volume"] + names.VOLUME}
-        else:
-            wanted |= {**prices, RAW_CLOSE: names.CLOSE}
+    if kind in names.ADJUSTED:  # without the raw close, nothing says how to adjust a raw open
+        wanted = {field: spellings + names.BARS[field] * has_close for field, spellings in names.ADJUSTED_BARS.items()}
+        wanted |= {"volume": names.ADJUSTED_BARS["volume"] + names.VOLUME, RAW_CLOSE: names.CLOSE}
     elif kind in names.RETURN:
         wanted |= {**prices, RAW_CLOSE: names.CLOSE} if has_close else {}
     elif kind in names.CLOSE or not (has_close or kind in names.FIELD):
@@ -66,8 +63,8 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
         if (position := names.spelt(labels, name)) is None:
             raise StiefelError(f"the input {name!r} is not in the data, whose numbers are {names.listing(labels)}")
         roles[name] = labels[position]
-    if FACTOR in roles:
-        reading.factor = roles[FACTOR]
+    reading.offer(labels)
+    reading.roles |= roles
     return roles
 
 
@@ -92,7 +89,7 @@ def parse_fields(
         except NotNumberError:
             if not _can_do_without(role, table.kind(position), reading):
                 raise
-            reading.unused_columns = list(dict.fromkeys([*reading.unused_columns, roles[role]]))
+            reading.roles.pop(role, None)
         if role == VALUE:
             reading.has_percent_signs |= parser.saw_percent
     return fields

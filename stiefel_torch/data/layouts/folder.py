@@ -1,6 +1,5 @@
 """A folder with one file for each ticker, or with several long tables."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,10 +13,9 @@ from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import formats
 from stiefel_torch.data.files.cells import join_columns, matches
 from stiefel_torch.data.files.dates import DATE_PATTERN
-from stiefel_torch.data.files.headers import text_rows
 from stiefel_torch.data.files.limits import check_table_size
 from stiefel_torch.data.files.rows import selected_rows, take_rows
-from stiefel_torch.data.files.table import EmptyTableError, Grid, Table, cell_kind
+from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
 from stiefel_torch.data.layouts import columns
 from stiefel_torch.data.layouts.long import Records, place_records, read_records
 from stiefel_torch.data.layouts.quotes import Quotes, Reading
@@ -94,9 +92,7 @@ def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> li
         try:
             if joined := _joined(files, settings):
                 table, owners = joined
-                records = _records(table, owners, paths, reading, settings)
-                reading.set_aside["rows of notes or totals"] += table.notes
-                return [records]
+                return [_records(table, owners, paths, reading, settings)]
         except StiefelError:
             pass
         halves = paths[: len(paths) // 2], paths[len(paths) // 2 :]
@@ -116,60 +112,27 @@ def _joined(files: Contents, settings: DataSettings) -> tuple[Table, np.ndarray]
     contents = [content for (content,) in files.values()]
     first = formats.only_table(contents[:1], settings)
     date, start, width = _date_column(first, settings), int(first.rows[0]) - 1, len(first.names)
-    grids, notes = [content for content in contents if isinstance(content, Grid)], 0
-    if grids:
-        ends = [_end_of_dates(grid, date) for grid in grids]
-        footers = _count_footers(grids, start, ends, first, settings)
-        if footers is None or not _share_header(grids, ends, first, date):
+    if grids := [content for content in contents if isinstance(content, Grid)]:
+        if not _share_header(grids, first, date):
             return None
-        bodies, notes = [grid.cells[start:end] for grid, end in zip(grids, ends, strict=True)], footers
+        bodies = [grid.cells[start:] for grid in grids]
     else:
         bodies = [pa.table(content.columns, first.names) for content in contents if isinstance(content, Table)]
     owners = np.repeat(np.arange(len(bodies), dtype=np.int32), [body.num_rows for body in bodies])
     cells = pa.concat_tables(bodies, promote_options="default").columns[:width]
-    table = replace(first, columns=cells, rows=np.arange(len(owners)), notes=notes)
+    table = replace(first, columns=cells, rows=np.arange(len(owners)), notes=0)
     has_only_data = not grids or matches(table.codes(date).chunk(0).dictionary, _DATED).all()
     return (table, owners) if has_only_data and all(body.num_rows for body in bodies) else None
 
 
-def _end_of_dates(grid: Grid, date: int) -> int:
-    """How many rows stand above the footer, which is whatever follows the last date."""
-    end = grid.cells.num_rows if date < grid.cells.num_columns else 0
-    while end and not re.match(_DATED, grid.cells[date][end - 1].as_py() or "", re.IGNORECASE):
-        end -= 1
-    return end
-
-
-def _count_footers(grids: list[Grid], start: int, ends: list[int], first: Table, settings: DataSettings) -> int | None:
-    """How many notes the footers hold; None if one holds data. One file is searched for each form of footer."""
-    notes: dict[object, int] = {(): 0}
-    forms = [_footer_form(grid, end) for grid, end in zip(grids, ends, strict=True)]
-    for grid, end, form in zip(grids, ends, forms, strict=True):
-        if form not in notes:
-            table = first if grid is grids[0] else formats.only_table([grid], settings)
-            if not np.array_equal(table.rows - 1, np.arange(start, end)):
-                return None
-            notes[form] = table.notes
-    return sum(notes[form] for form in forms)
-
-
-def _footer_form(grid: Grid, end: int) -> tuple[object, ...]:
-    """What like footers share: the kind of each cell, and the label that tells a row of totals from a mistyped date."""
-    form = []
-    for row in text_rows(grid.cells, np.arange(end, grid.cells.num_rows), range(grid.cells.num_columns)):
-        kinds = [cell and cell_kind(cell) for cell in row]
-        form.append((*kinds, next(filter(None, row)) if "number" in kinds else ""))
-    return tuple(form)
-
-
-def _share_header(grids: list[Grid], ends: list[int], first: Table, date: int) -> bool:
+def _share_header(grids: list[Grid], first: Table, date: int) -> bool:
     """Whether the heading names the columns of `first`, with nothing beyond them, and no file's data begin sooner."""
     (_, _, *labels), start, width = _heading(grids[0]), int(first.rows[0]) - 1, len(first.names)
     if labels[: width - 1] != first.names[1:]:
         return False
-    for grid, end in zip(grids, ends, strict=True):
-        beyond = (grid.cells.column(at)[:end] for at in range(width, grid.cells.num_columns))
-        if (grid.widths[start:end] < width).any() or any(column.null_count < len(column) for column in beyond):
+    for grid in grids:
+        beyond = grid.cells.columns[width:]
+        if (grid.widths[start:] < width).any() or any(column.null_count < len(column) for column in beyond):
             return False
     return start == 1 or not matches(join_columns([grid.cells.column(date)[:start] for grid in grids]), _DATED).any()
 

@@ -41,6 +41,8 @@ def read_records(
     numeric = numeric or others
     if not numeric:
         raise StiefelError(f"there is no column of prices or returns beside {names.listing(table.names)}")
+    reading.offer(table.names[position] for position in others)
+    reading.roles |= {"date": table.names[date]} | ({} if ticker is None else {"ticker": table.names[ticker]})
     roles = choose_fields([table.names[position] for position in numeric], reading, settings)
     positions = {role: [at for at in numeric if table.names[at] == name] for role, name in roles.items()}
     first, *twins = positions[VALUE]

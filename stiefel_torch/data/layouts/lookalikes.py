@@ -19,13 +19,15 @@ _WIDEST_RANGE = 8  # in median moves of the close; a random walk's range in a da
 _LARGEST_PRICE_MOVE = 0.25  # a median move, in logs, that no price has from row to row
 _LONGEST_AVERAGE = 300  # rows
 _SMOOTH = 0.9  # in `_roughness`; an average of four rows has 0.7
+_SLOW = 0.15  # of how much the price's move changes from row to row; an average of ten rows has this
+_FUND = r"(?![SEW]?MA$|AVG$)[A-Z]{1,5}|(?i:.*(cash|bill|bond|money|fund|rf).*)"  # which may be as slow
 _BEYOND_CHANCE = 5.5  # standard errors
 _REMEDY = "name its close with data.column, or set data.layout=dates_down if each is a stock"
 
 
 def check_are_stocks(quotes: Quotes) -> None:
     """Ask for `data.column` if the columns move like a high, a low and a close, or like a price beside other things."""
-    if pair := _find_average(quotes.values):
+    if pair := _find_average(quotes.values, quotes.stocks):
         price, average = quotes.stocks[list(pair)]
         raise StiefelError(f"{average!r} looks like a moving average of {price!r}, so this is one stock; {_REMEDY}")
     if not 1 < len(quotes.stocks) <= _MOST_FIELDS:
@@ -80,7 +82,7 @@ def _has_other_kinds(values: np.ndarray, moves: np.ndarray, is_price: np.ndarray
     return bool((is_volume | is_change).any())
 
 
-def _find_average(values: np.ndarray) -> tuple[int, int] | None:
+def _find_average(values: np.ndarray, stocks: pd.Index) -> tuple[int, int] | None:
     """The positions of a price and of its moving average, up to the same row or to the row before."""
     table = values[-10 * _SAMPLE_ROWS :, :_MOST_FIELDS]
     with np.errstate(all="ignore"):
@@ -89,12 +91,23 @@ def _find_average(values: np.ndarray) -> tuple[int, int] | None:
             return None
         for price in np.flatnonzero(is_rough):
             rows = table[np.isfinite(table[:, price])]
+            if len(stocks) == 2 and not re.fullmatch(_FUND, stocks[1 - price]) and _is_slow(rows, price):
+                return int(price), int(1 - price)
             for prices, others in (rows[:, price], rows), (rows[:-1, price], rows[1:]):
                 # Rounding hides a slow average's move from row to row, but not from week to week.
                 smoothed = [_are_smoothed(prices[::step], others[::step]) for step in (1, 5, 20)]
                 if (is_average := np.any([_are_plain_averages(prices, others), *smoothed], axis=0)).any():
                     return int(price), int(is_average.argmax())
     return None
+
+
+def _is_slow(pair: np.ndarray, price: int) -> bool:
+    """Whether the other column is a slow line near the price. An average longer than the file shows no more."""
+    pair = pair[np.isfinite(pair).all(axis=1)]
+    if len(pair) < _FEWEST_ROWS:
+        return False
+    bends = np.abs(np.diff(pair, 2, axis=0)).mean(axis=0)
+    return bends[1 - price] < _SLOW * bends[price] and abs(np.log(np.median(pair[:, 0] / pair[:, 1]))) < 1
 
 
 def _are_plain_averages(prices: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -29,8 +29,15 @@ def from_matrices(
 ) -> Quotes:
     """Matrices of shape (dates, stocks), in date order; the stocks keep theirs."""
     stock_codes, distinct = pd.factorize(pd.Index(stocks).str.normalize("NFC"))
-    if not has_times(dates) and dates.is_unique and len(distinct) == len(stocks) and DELISTING not in fields:
-        dates = trading_days(dates)
+    if isinstance(dates, pd.DatetimeIndex) and not has_times(dates) and not settings.timezone:
+        dates = dates.tz_localize(None)
+    if (
+        getattr(dates, "tz", None) is None
+        and not has_times(dates)
+        and dates.is_unique
+        and len(distinct) == len(stocks)
+        and DELISTING not in fields
+    ):
         order = slice(None) if dates.is_monotonic_increasing else dates.argsort()
         return _quotes({role: matrix[order] for role, matrix in fields.items()}, dates[order], distinct)
     columns, rows = np.nonzero(~(np.isnan(fields[VALUE]) & np.isnan(fields.get(DELISTING, np.nan))).T)
@@ -49,7 +56,8 @@ def from_records(
     (stamps, date_codes), (tickers, stock_codes) = dates, stocks
     quoted = ~np.isnan(fields[VALUE])
     keep = slice(None) if quoted.all() else quoted
-    ranks, index = pd.factorize(trading_days(stamps, date_codes[keep], stock_codes[keep]), sort=True)
+    reading.set_aside["rows without a price or return"] += len(quoted) - int(np.count_nonzero(quoted))
+    ranks, index = pd.factorize(trading_days(stamps, date_codes[keep], stock_codes[keep], settings.timezone), sort=True)
     delistings = None
     if (last_returns := fields.pop(DELISTING, None)) is not None:
         stated = np.isfinite(last_returns)

@@ -3,7 +3,7 @@
     calendars/day.txt                 one date on each line
     features/STOCK/FIELD.day.bin      little-endian float32: the row of the first value, and then the values
 
-qlib stores prices adjusted already. Its field `factor` leads back to the traded prices, and is not applied again.
+qlib's prices are usually adjusted already, and its field `factor` leads back to the traded ones.
 """
 
 from dataclasses import replace
@@ -34,24 +34,29 @@ def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     if frequency not in calendars:
         raise StiefelError(f"there is no calendar {frequency!r}; set data.table to one of: {names.listing(calendars)}")
     lines = (folder / "calendars" / f"{frequency}.txt").read_text("utf-8-sig", errors="replace").splitlines()
-    stocks = sorted(path for path in (folder / "features").iterdir() if path.is_dir())
+    # qlib writes a stock's folder in lower case, and puts a prefix on the names that Windows reserves, such as AUX.
+    folders = {path.name.upper().removeprefix("_QLIB_"): path for path in sorted((folder / "features").glob("*/"))}
+    stocks = {name: path for name, path in folders.items() if not names.INDEX.fullmatch(name)} or folders
+    reading.indices = [name for name in folders if name not in stocks]
     ending = f".{frequency}.bin"
-    present = {path.name.removesuffix(ending) for stock in stocks for path in stock.glob(f"[!.]*{ending}")}
+    present = {path.name.removesuffix(ending) for stock in stocks.values() for path in stock.glob(f"[!.]*{ending}")}
     if not present or not any(lines):
         raise StiefelError(f"qlib's folder needs dates in its calendar, and files such as features/STOCK/close{ending}")
     distinct, codes = encode_dates(pa.chunked_array([[line for line in lines if line.strip()]]), "date", settings)
     check_panel_size(len(codes), len(stocks), settings)
 
-    # Yahoo's `adjclose` may be left in as it came, while the other prices were scaled together.
-    stored = sorted(present - {"adjclose"} if "close" in present and settings.column is None else present)
+    # Beside a factor, Yahoo's `adjclose` is left as it came, while the other prices were scaled together.
+    reading.offer(sorted(present))
+    stored = sorted(present - {"adjclose"} if present >= {"close", "factor"} and settings.column is None else present)
+    # Its `change` may leave out the dividends that its closes hold.
+    stored = [name for name in stored if name not in names.MOVE or name in (settings.column, *reading.further_inputs)]
     fields = {}
-    for role, name in choose_fields(stored, reading, settings.model_copy(update={"adjust": False})).items():
+    for role, name in choose_fields(stored, reading, settings).items():
         fields[role] = np.full((len(codes), len(stocks)), np.nan, np.float64 if role == VALUE else np.float32, "F")
-        for column, stock in enumerate(stocks):
+        for column, stock in enumerate(stocks.values()):
             _fill(fields[role][:, column], stock / f"{name}{ending}")
     reading.layout = "qlib"
-    # qlib writes a stock's folder in lower case, and its lists of instruments in upper case.
-    quotes = from_matrices(fields, distinct[codes], [stock.name.upper() for stock in stocks], reading, settings)
+    quotes = from_matrices(fields, distinct[codes], list(stocks), reading, settings)
     return replace(quotes, adjusted="factor" in present)
 
 

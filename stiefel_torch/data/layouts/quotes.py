@@ -1,7 +1,7 @@
 """A file's numbers by date and stock: sorted, with duplicates merged, and not yet cleaned."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,18 +17,26 @@ DELISTING = "<delisting return>"  # and of the one with what the holders of a de
 class Reading:
     """What is asked of a file, the choices made while it is read, and what is set aside, by cause.
 
-    `inputs` is the model's setting of that name. `columns` names the columns that returns come from, and `factor`
-    the file's column of adjustment factors.
+    `inputs` is the model's setting of that name. `offered` names every column that was met, and `roles` the one that
+    serves in each role. `columns` names all that returns come from, since a folder's files may differ.
     """
 
     inputs: Sequence[str] | None = ("returns",)
     layout: str = ""
     table: str = ""
     columns: list[str] = field(default_factory=list)
-    factor: str = ""
     has_percent_signs: bool = False
-    unused_columns: list[str] = field(default_factory=list)
+    offered: dict[str, None] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+    indices: list[str] = field(default_factory=list)
     set_aside: Counter[str] = field(default_factory=Counter)
+
+    def offer(self, labels: Iterable[str]) -> None:
+        self.offered |= dict.fromkeys(filter(None, labels))
+
+    @property
+    def unused_columns(self) -> list[str]:
+        return [name for name in self.offered if name not in (*self.roles.values(), *self.columns)]
 
     def wants(self, bar_field: str) -> bool:
         """Whether this field of the bars is asked for."""
@@ -52,6 +60,7 @@ class Quotes:
             Prices are adjusted as the close is, and so is volume where the file gives a split factor.
         volume: Volume, whenever the file has it, even if it is not among `fields`: it is evidence of a trade.
         adjusted: Whether the file says that `values` allow for splits, by a column's name or with a factor.
+        last_prices: Each stock's last close as it was traded, before any adjustment, if the file tells.
         delistings: The stated delisting returns, a row for each: its `date`, `stock` (a position) and `value`.
     """
 
@@ -61,6 +70,7 @@ class Quotes:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     volume: np.ndarray | None = None
     adjusted: bool = False
+    last_prices: np.ndarray | None = None
     delistings: pd.DataFrame | None = None
 
 

@@ -12,15 +12,6 @@ from stiefel_torch.data.files.table import Table
 from stiefel_torch.data.layouts.columns import other_columns
 
 _JOINT = re.compile(r"[\s_.,:/|-]+")
-_DATASTREAM = {
-    "P": "close",
-    "RI": "total_return_index",
-    "PO": "open",
-    "PH": "high",
-    "PL": "low",
-    "VO": "volume",
-    "MV": "market_value",
-}
 _QUOTES = "()[]'\" "
 
 
@@ -41,7 +32,9 @@ def _from_rows(
 ) -> dict[int, tuple[str, str]]:
     rows = [(row[dates[0]], _unmerged(row, dates, positions)) for row in table.header if any(row[1:])]
     candidates = []
-    for (_, fields), (corner, stocks) in permutations(rows, 2):
+    for (title, fields), (corner, stocks) in permutations(rows, 2):
+        if names.plain(title) == "datatype":
+            fields = [code if code == settings.column else names.DATASTREAM.get(code, code) for code in fields]
         pairs = list(zip(fields, stocks, strict=True))
         if len(set(pairs)) < len(pairs) or not all(stocks):
             continue
@@ -81,7 +74,7 @@ def _from_names(table: Table, positions: list[int], settings: DataSettings) -> d
 def _spelt_out(name: str) -> str:
     """`VOD(P)` as `VOD close`."""
     coded = re.fullmatch(r"(.+)\((\w+)\)", name)
-    return f"{coded[1]} {_DATASTREAM[coded[2]]}" if coded and coded[2] in _DATASTREAM else name
+    return f"{coded[1]} {names.DATASTREAM[coded[2]]}" if coded and coded[2] in names.DATASTREAM else name
 
 
 def _split(name: str, settings: DataSettings) -> tuple[str, str] | None:

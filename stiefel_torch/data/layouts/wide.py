@@ -28,17 +28,20 @@ def read_dates_down(
         labels = list(dict.fromkeys(field for field, _ in series.values()))
         roles = choose_fields(labels, reading, settings)
         stocks = {at: stock for at, (field, stock) in series.items() if field == roles[VALUE]}
+        listed = set(stocks.values())
+        reading.offer(f"{stock} {field}" for field, stock in series.values() if stock not in listed)
+        reading.offer(
+            table.names[at] for at in columns.other_columns(table, dates[0]) if at not in series and at not in dates
+        )
         position_of = {pair: position for position, pair in series.items()}
         positions = {
             role: [position_of.get((name, stock), -1) for stock in stocks.values()] for role, name in roles.items()
         }
-        reading.unused_columns = [
-            name for name in labels if name not in roles.values() and names.plain(name) not in names.FIELD
-        ]
         reading.layout = "yfinance" if len(table.header) > 1 else "dates_down"
     else:
         stocks = _stock_columns(table, dates, reading)
         roles, positions, reading.layout = {VALUE: ""}, {VALUE: list(stocks)}, "dates_down"
+    reading.roles["date"] = table.names[dates[0]]
     fields = parse_fields(table, roles, positions, reading, settings)
     if len(dates) > 1:
         return _with_own_dates(table, dates, stocks, fields, reading, settings)
@@ -100,7 +103,8 @@ def read_stocks_down(table: Table, reading: Reading, settings: DataSettings) -> 
         is_among_days = days[0] < position < days[-1] or not table.names[position].replace(" ", "").isalpha()
         if is_among_days and position > stock and table.kind(position) == "number":
             raise StiefelError(f"{table.names[position]!r} in the header is not a date; correct it")
-    reading.unused_columns = [table.names[position] for position in others if position != stock]
+    reading.offer(table.names[position] for position in others)
+    reading.roles["ticker"] = table.names[stock]
 
     distinct, codes = encode_dates(pa.chunked_array([[table.names[position] for position in days]]), "", settings)
     is_challenge = names.plain(table.names[stock]) == "stocksid" and not isinstance(distinct, pd.DatetimeIndex)
@@ -123,7 +127,7 @@ def _stock_columns(table: Table, dates: list[int], reading: Reading) -> dict[int
     stocks = {}
     for position in others:
         if table.first_kind(position) not in ("number", "missing") and not _has_number(table.columns[position]):
-            reading.unused_columns.append(labels[position])
+            reading.offer([labels[position]])
         elif labels[position]:
             stocks[position] = labels[position]
         elif table.kind(position) == "number":

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.data.lists.groups import with_groups
+from stiefel_torch.data.lists.universe import rule_size, with_universe
 from stiefel_torch.data.market import cleaning
 from stiefel_torch.data.market.calendars import frequency
-from stiefel_torch.data.market.groups import with_groups
 from stiefel_torch.data.market.marks import LARGEST_RETURN, Marks, QuoteFacts, mark_doubts, refuse_returns
-from stiefel_torch.data.market.universe import rule_size, with_universe
 from stiefel_torch.data.market.values import check_values, find_values
 from stiefel_torch.data.panel import Panel, describe
 from stiefel_torch.errors import StiefelError
@@ -85,13 +85,15 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
         "values": kind,
         "table": reading.table,
         "columns": reading.columns,
+        "roles": {role.strip("<>"): name for role, name in reading.roles.items() if name and role != VALUE},
         "unused_columns": reading.unused_columns,
+        "indices": reading.indices,
         "set_aside": dict(+reading.set_aside),
         "dropped_last_rows": last_rows,
         "delisted": delisted,
     }
     summary = describe(returns, doubts, source, reading.layout, **facts)
-    return Panel(returns, summary, doubts, fields, doubts_on_the_day=on_the_day)
+    return Panel(returns, summary, doubts, fields, doubts_on_the_day=on_the_day, last_prices=quotes.last_prices)
 
 
 def _kind(quotes: Quotes, reading: Reading, settings: DataSettings) -> str:

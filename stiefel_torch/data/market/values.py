@@ -29,7 +29,7 @@ def find_values(values: np.ndarray, periods_per_year: float, reading: Reading) -
         raise StiefelError(f"the files mix prices and returns ({names.listing(reading.columns)}); set data.column")
     if reading.has_percent_signs:
         return "returns"
-    if any("%" in column for column in reading.columns):
+    if any("%" in column for column in reading.columns) or labels & set(names.PERCENT_RETURN):
         return "percent_returns"
 
     numbers, stocks = _sample(values)

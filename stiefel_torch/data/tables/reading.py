@@ -33,6 +33,9 @@ def read_ranking_table(source: Any, settings: TableSettings, data: DataSettings,
     features, months = gather_months(feature_columns(list(frame.columns), settings))
     keys, notes = _keys(frame, settings, data)
 
+    used = {settings.period, settings.id, settings.target, settings.split, *features}
+    unused = [name for name in frame if name not in used]
+
     rows, has_split = keys.index.to_numpy(), settings.split in frame
     test = _test_rows(frame[settings.split].iloc[rows], data) if has_split else np.zeros(len(rows), bool)
     returns = _finite(_numbers(frame[[settings.target]], data).iloc[:, 0].to_numpy(np.float64)[rows])
@@ -49,6 +52,8 @@ def read_ranking_table(source: Any, settings: TableSettings, data: DataSettings,
         span = slice(positions[0], positions[-1] + 1)
         stocks = Stocks(name, values[:, span].T, months, number, new_cache(len(rows_by_period)))
         periods.append(Period(stocks, ids[span], returns[span], test[span]))
+    if unused:
+        notes.append(f"Columns not used: {listing(unused)}.")
     if empty := [name for name, column in zip(features, values, strict=True) if np.isnan(column).all()]:
         notes.append(f"Features with no value at all: {listing(empty)}.")
     return RankingTable(tuple(periods), tuple(features), has_split, tuple(notes))
@@ -57,7 +62,7 @@ def read_ranking_table(source: Any, settings: TableSettings, data: DataSettings,
 def _as_frame(source: Any, settings: TableSettings, data: DataSettings) -> pd.DataFrame:
     """A frame with a plain row index, and with the periods and ids among its columns."""
     if isinstance(source, str | PathLike):
-        return read_table(Path(source).expanduser(), data, text_columns=(settings.period, settings.id))
+        return read_table(Path(source).expanduser(), data)
     source = to_pandas(source)
     levels = [name for name in source.index.names if name in (settings.period, settings.id) and name not in source]
     return source.reset_index(levels).reset_index(drop=True).rename(columns=str)

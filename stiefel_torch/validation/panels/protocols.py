@@ -6,8 +6,8 @@ import numpy as np
 
 from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.data.market.twins import twin_groups
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.validation.panels.twins import twin_groups
 from stiefel_torch.validation.splits import (
     IN_SAMPLE,
     LATER_DATES,

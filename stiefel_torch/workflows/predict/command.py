@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.text import csv_text
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.text import csv_text
 from stiefel_torch.validation.panels.facts import PanelFacts
 from stiefel_torch.validation.tables.facts import TableFacts
 from stiefel_torch.workflows.runs import record

@@ -9,8 +9,8 @@ from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.layouts.quotes import show_date
+from stiefel_torch.data.lists.holdings import read_holdings
 from stiefel_torch.data.market.activity import stopped
-from stiefel_torch.data.market.holdings import read_holdings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.errors import StiefelError
@@ -43,8 +43,9 @@ def forecast(run: SavedRun, facts: PanelFacts, request: Request) -> Forecast:
 
     def orders_from(holdings: Path) -> tuple[pd.DataFrame, list[str]]:
         assert isinstance(model, TradeModel)
-        trades = orders(model.next_book(data), panel, read_holdings(holdings, panel.returns.columns, config.data))
-        return trades, notes_on_orders(trades)
+        held, account = read_holdings(holdings, panel, config.data)
+        trades = orders(model.next_book(data), panel, held)
+        return trades, [f"Holdings: {account}.", *notes_on_orders(trades)]
 
     as_of = show_date(panel.returns.index[-1])
     return Forecast(ranking, as_of, notes, history, orders_from if isinstance(model, TradeModel) else None)

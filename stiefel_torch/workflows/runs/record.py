@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.data.text import csv_text
+from stiefel_torch.text import csv_text
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.estimates import ProtocolScores
 from stiefel_torch.validation.panels.facts import PanelFacts

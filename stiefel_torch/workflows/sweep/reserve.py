@@ -10,10 +10,10 @@ import numpy as np
 from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import Trial
-from stiefel_torch.data.market.twins import twin_groups
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.panels import protocols
+from stiefel_torch.validation.panels.twins import twin_groups
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS, Protocol, hold_out_stocks
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from stiefel_torch.data.frames import as_panel
 from stiefel_torch.data.market.activity import traded_value
-from stiefel_torch.data.market.twins import twin_groups
 from stiefel_torch.data.simulated import simulate_market
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.validation.panels.twins import twin_groups
 from tests.data.clean_market import panel, prices, save
 from tests.data.market.panels import build
 
@@ -72,8 +72,8 @@ def test_a_list_of_tickers_is_a_universe_for_all_dates(tmp_path):
         (TABLE.assign(start="2024-03-01", end="2024-02-01"), "ends before it starts"),
         (TABLE.assign(start=1, end=5), "same kind"),
         (TABLE.assign(end="soon"), "'soon' is not a date"),
-        (TABLE.rename(columns={"start": "a", "end": "b"}), "stock, start and end"),
-        (TABLE.drop(columns="end").rename(columns={"start": "date"}), "stock, start and end"),
+        (TABLE.rename(columns={"start": "a", "end": "b"}), "the dates in 'a' are not understood"),
+        (TABLE.drop(columns="end").rename(columns={"start": "date"}), "do not seem to be a whole list"),
     ],
 )
 def test_a_bad_universe_is_named(universe, message):

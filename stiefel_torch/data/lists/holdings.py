@@ -1,0 +1,108 @@
+"""A user's file of what is held now."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stiefel_torch.config.data import DataSettings
+from stiefel_torch.data.files.names import listing, plain
+from stiefel_torch.data.lists import names
+from stiefel_torch.data.lists.listing import Form, Listing
+from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
+
+_AMOUNTS = {"weight": names.WEIGHT, "value": names.VALUE, "shares": names.SHARES, "holding": names.HELD}  # best first
+_FORM = Form(
+    "the holdings",
+    "ticker,weight  (or shares or value, with a row for CASH)\nAAPL,-0.02",
+    {**_AMOUNTS, "price": names.PRICE, "side": names.SIDE, "date": names.AS_OF, "owner": names.OWNER},
+    harmless=names.ABOUT_HOLDINGS,
+    reads_amounts=True,
+)
+# More than any broker lends, in one stock and in all: such holdings are in shares, money or percent.
+_MOST_IN_ONE, _MOST_LEVERAGE = 1.5, 10
+
+
+def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd.Series, str]:
+    """Each stock's share of the capital, negative if short, and an account of how the file was read.
+
+    An earlier output of `predict` will do, and a header alone means that nothing is held. Tickers are spelt as in the
+    panel, or kept as they are if not there.
+    """
+    stocks = panel.returns.columns
+    with _FORM.explaining():
+        rows = Listing(source, _FORM, stocks, settings)
+        if len(rows.rows.columns) == 2 and rows.unused:  # the only other column, whatever its name
+            rows.columns["holding"] = rows.unused[0]
+        rows.check_unused()
+        if (kind := next((kind for kind in _AMOUNTS if kind in rows.columns), None)) is None:
+            raise StiefelError(f"none of {listing(list(rows.rows))} is a weight, a value or a number of shares")
+        if "date" in rows.columns and len(dated := rows.filled("date")) and dated.nunique() > 1:
+            rows.check_whole_lists(dates := rows.dates(rows["date"]))
+            rows.set_aside(pd.Series(dates < dates.max(), rows.rows.index), "of earlier dates")
+
+        is_cash = rows.labels().map(plain).str.fullmatch(names.CASH) & (rows.positions < 0)
+        rows.require(is_cash | (rows["ticker"] != ""), "ticker")
+        amounts = _signed(rows.numbers(kind), rows, is_cash)
+        rows.require(np.isfinite(amounts) | (is_cash & (kind in ("weight", "holding"))), kind)
+        if kind in ("weight", "holding"):
+            weights = _as_fractions(amounts[~is_cash], rows, kind)
+        else:
+            values = amounts * (_prices(rows, panel, is_cash) if kind == "shares" else 1)
+            weights = values[~is_cash] / _capital(values, rows, is_cash)
+        if weights.abs().max() > _MOST_IN_ONE or weights.abs().sum() > _MOST_LEVERAGE:
+            raise StiefelError(
+                f"the sizes in {rows.columns[kind]!r} add up to {weights.abs().sum():,.0f} times the capital; "
+                "name the column 'weight (%)', 'shares' or 'value' if it is one of those, and check the cash"
+            )
+    for role in {*_AMOUNTS, "price"} - {kind, "price" if kind == "shares" else ""}:
+        rows.columns.pop(role, None)
+    tickers = np.where(rows.positions >= 0, stocks[rows.positions], rows["ticker"])[~is_cash]
+    return pd.Series(weights.to_numpy(), tickers, name="held"), rows.account()
+
+
+def _signed(amounts: pd.Series, rows: Listing, is_cash: pd.Series) -> pd.Series:
+    """Negative where a column of sides says short."""
+    if "side" not in rows.columns:
+        return amounts
+    signs = rows["side"].str.casefold().map(names.SIGNS).mask(is_cash | (amounts == 0), np.sign(amounts))
+    rows.require(signs.notna() | is_cash, "side, long or short,")
+    rows.require(~((signs > 0) & (amounts < 0)), "positive amount, as a long position has,")
+    return signs * amounts.abs()
+
+
+def _as_fractions(amounts: pd.Series, rows: Listing, kind: str) -> pd.Series:
+    """A number with a percent sign has been divided already. Others are in percent if their column's name says so."""
+    name, are_bare = rows.columns[kind], ~rows[kind].str.contains("%")[amounts.index]
+    if kind == "holding" and amounts.any() and (amounts % 1 == 0).all():
+        raise StiefelError(f"the whole numbers in {name!r} may be shares or money; name it 'shares' or 'value'")
+    if not (re.search(r"(?i)%|pct|percent", name) and amounts[are_bare].any()):
+        return amounts
+    if amounts[are_bare].abs().max() < 1 and amounts.abs().sum() < 3:  # as a spreadsheet stores what it shows as 5%
+        raise StiefelError(f"{name!r} may hold fractions or percent; name it 'weight' for fractions, or write 0.5%")
+    return amounts.mask(are_bare, amounts / 100)
+
+
+def _prices(rows: Listing, panel: Panel, is_cash: pd.Series) -> pd.Series:
+    """The file's own, or else the last at which each stock traded in the data. Cash is counted in money."""
+    if "price" in rows.columns:
+        prices = rows.numbers("price")
+    else:
+        last = np.full(panel.returns.shape[1], np.nan) if panel.last_prices is None else panel.last_prices
+        prices = pd.Series(np.where(rows.positions >= 0, last[rows.positions], np.nan), rows.rows.index)
+        rows.notes.append("shares are valued at the data's last closes")
+    rows.require((prices > 0) | is_cash, "price")
+    return prices.mask(is_cash, 1)
+
+
+def _capital(values: pd.Series, rows: Listing, is_cash: pd.Series) -> float:
+    """The positions' net value, with the cash."""
+    if not is_cash.any():
+        if (values < 0).any():
+            raise StiefelError("a book with shorts needs a row for CASH, to tell its capital")
+        rows.notes.append("no row is cash, so none is taken to be held")
+    if len(values) and values.sum() <= 0:
+        raise StiefelError(f"the positions and the cash add up to {values.sum():,.0f}, which leaves no capital")
+    return values.sum()
