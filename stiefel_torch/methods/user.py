@@ -19,7 +19,7 @@ from stiefel_torch.maths.cross_section import cosine, demean, percentile
 from stiefel_torch.methods.memory import holds_numbers, new_instance
 from stiefel_torch.methods.panel import PanelMethod
 
-_ALIKE = 0.5  # a correlation of ranks: about 0.8 for a signal times a volatility, and 0 for one made from the data
+_ALIKE = 0.25  # a correlation of ranks: about 0.8 for a signal times a volatility, and 0 for one made from the data
 _RANK_DIGITS = 6  # so that a rank which never moves leaves no rounding error
 _SUSPECTS = 2  # how many of the best-predicted dates are probed for look-ahead, beside the first and the last
 _ROUNDING = 1e-5  # of the predictions' spread: float32 arithmetic over other rows may differ by a tenth of this

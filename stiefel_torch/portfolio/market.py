@@ -101,10 +101,9 @@ class Market:
 
         everyone = np.ones_like(self.priced)
         self._member = everyone if panel.members is None else self._row_before(panel.members)
+        quoted, idle = self._row_before(priced), np.ascontiguousarray(idle_periods(panel)[first:])
         if labels:  # a table lists the stocks that can be traded, and whether one has a label is known only afterwards
-            quoted, idle = everyone, np.zeros((periods + 1, len(self.stocks)), np.int32)
-        else:
-            quoted, idle = self._row_before(priced), np.ascontiguousarray(idle_periods(panel)[first:])
+            idle[:-1][~quoted], idle[-1], quoted = 0, 0, everyone
         # Hindsight decides when a delisted stock's cost is paid, and moves no other position.
         delisted = np.arange(periods)[:, None] > periods - idle[-1]
         self.eligible = self._member & quoted & self._liquid()
@@ -112,7 +111,7 @@ class Market:
         self.must_close = ~self._member | delisted
         unquoted = (idle[:-1] > 0) & ~delisted
         self.unquoted = Blocked(unquoted, unquoted)
-        self.blocked = Blocked(*(unquoted | (self._at_limit(side) & ~delisted) for side in (1, -1)))
+        self.blocked = Blocked(*(unquoted | (at_limit & ~delisted) for at_limit in self._at_limits()))
 
     @cached_property
     def rebalances(self) -> np.ndarray:
@@ -174,11 +173,10 @@ class Market:
             return np.ascontiguousarray(values[self._first - 1 : -1])
         return np.vstack([np.ones_like(values[:1]), values[:-1]])
 
-    def _at_limit(self, side: int) -> np.ndarray | bool:
-        """Where the row before closed at the upper limit if `side` is 1, or at the lower if it is -1."""
-        if not (self.linked and self.in_money and self.span == 1):  # only then is the row before one period's move
-            return False
-        return ~self._row_before(~limit_closes(self._panel, side, self.book.price_limit))
+    def _at_limits(self) -> list[np.ndarray]:
+        """Where the row before closed at the upper limit, and where at the lower."""
+        limit = self.book.price_limit if self.linked and self.in_money else "off"
+        return [~self._row_before(~closes) for closes in limit_closes(self._panel, limit, self.span)]
 
     def _half_spreads(self, returns: np.ndarray) -> np.ndarray | None:
         given = self.book.half_spread_bps

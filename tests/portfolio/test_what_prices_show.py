@@ -1,5 +1,7 @@
 """Price limits, spreads and failures, as they are read from prices alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,16 +23,42 @@ def test_each_stock_s_own_limit_is_found(side, tick):
     prices = traps.held_within_limits(np.random.default_rng(0), limits)
     at_limit = np.isclose(side * prices.pct_change()[1:], np.resize(limits, traps.STOCKS))
     at_limit &= prices[1:].to_numpy() > 5
-    found = limit_closes(read_bars((prices / tick).round().clip(lower=1) * tick), side, "auto")
+    found = limit_closes(read_bars((prices / tick).round().clip(lower=1) * tick), "auto")[side < 0]
     assert found[at_limit].mean() > 0.99
     assert found[~at_limit & (prices[1:].to_numpy() > 5)].mean() < 0.003
+
+
+def test_a_limit_that_no_other_stock_shares_is_found():
+    limits = np.linspace(0.03, 0.09, traps.STOCKS)
+    prices = traps.held_within_limits(np.random.default_rng(0), limits)
+    at_limit = np.isclose(prices.pct_change()[1:].abs(), limits)
+    found = np.logical_or(*limit_closes(read_bars(prices), "auto"))
+    assert found[at_limit].mean() > 0.99
+    assert found[~at_limit].mean() < 0.003
+
+
+def test_a_limit_in_money_is_found_from_its_second_day():
+    changes = np.random.default_rng(0).normal(0, 1, (200, 5))
+    changes[100:103, 2] = 8
+    prices = traps.dated(100 + changes.cumsum(0))
+    assert np.argwhere(limit_closes(read_bars(prices), "auto")[0]).tolist() == [[100, 2], [101, 2]]
+
+
+@pytest.mark.parametrize("limit", ["auto", 0.09])
+def test_limits_show_in_labels_that_overlap(limit):
+    prices = traps.held_within_limits(np.random.default_rng(0), 0.1)
+    at_limit = np.isclose(prices.pct_change()[1:-2], 0.1)
+    labels = replace(read_bars(prices[:-2]), returns=prices.pct_change(3)[3:], doubts=None)
+    found = limit_closes(labels, limit, span=3)[0]
+    assert found[at_limit].mean() > 0.95
+    assert found[~at_limit].mean() < 0.003
 
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_market_without_limits_shows_none(side):
     bars = simulate_bars(200, 1000)
-    assert limit_closes(bars, side, "auto").mean() < 1e-4
-    assert limit_closes(read_bars(bars.fields["close"]), side, "auto").mean() < 1e-4
+    assert limit_closes(bars, "auto")[side < 0].mean() < 1e-4
+    assert limit_closes(read_bars(bars.fields["close"]), "auto")[side < 0].mean() < 1e-4
 
 
 def test_nearly_all_of_csi_300_s_limit_closes_are_found_and_none_of_nyse_s(real_data):
@@ -38,8 +66,8 @@ def test_nearly_all_of_csi_300_s_limit_closes_are_found_and_none_of_nyse_s(real_
         read_bars(real_data / "bars" / name / "bars.parquet") for name in ("csi300_2010_2020", "nyse_2008_2017")
     )
     at_limit = (((china.returns - 0.1).abs() < 0.002) & (china.fields["close"] == china.fields["high"])).to_numpy()
-    assert limit_closes(china, 1, "auto")[at_limit].mean() > 0.99
-    assert limit_closes(america, 1, "auto").mean() < 1e-4
+    assert limit_closes(china, "auto")[0][at_limit].mean() > 0.99
+    assert limit_closes(america, "auto")[0].mean() < 1e-4
 
 
 def returns_of(prices):

@@ -156,6 +156,21 @@ def test_a_label_that_is_a_past_return_is_no_forecast(span, columns):
     assert "seems to be a past return" in result.verdict[0]
 
 
+def test_a_past_return_shows_through_a_slow_feature_alone():
+    prices = traps.dated(traps.walk(np.random.default_rng(0), 300, 60))
+    values = {"past_month": prices.pct_change(30), "label": prices.pct_change()}
+    table = pd.DataFrame({name: frame.stack() for name, frame in values.items()}).rename_axis(["date", "stock"])
+    result = on_table(table.dropna().reset_index(), columns={"delay": 1})
+    assert "yes" not in result.answers.values()
+    assert "seems to be a past return" in result.verdict[0]
+
+
+def test_a_table_whose_failed_stocks_keep_labels_of_zero_gets_no_yes():
+    result = on_its_table(made(traps.failing).ffill())
+    assert result.answers["pays"] == "not shown"
+    assert "book.delisting_return" in result.books.sentence
+
+
 def test_percent_labels_of_quiet_assets_are_not_read_as_fractions():
     table = late_tip()
     quiet = table.assign(label=table["label"] * 15)  # a median move of 0.2%, in percent

@@ -89,15 +89,15 @@ def _find_average(values: np.ndarray, stocks: pd.Index) -> tuple[int, int] | Non
         is_rough = _roughness(table) > _SMOOTH
         if values.shape[1] > _MOST_FIELDS and is_rough.mean() > 0.5:
             return None
-        for price in np.flatnonzero(is_rough):
+        for price in np.flatnonzero(is_rough).tolist():
             rows = table[np.isfinite(table[:, price])]
             if len(stocks) == 2 and not re.fullmatch(_FUND, stocks[1 - price]) and _is_slow(rows, price):
-                return int(price), int(1 - price)
+                return price, 1 - price
             for prices, others in (rows[:, price], rows), (rows[:-1, price], rows[1:]):
                 # Rounding hides a slow average's move from row to row, but not from week to week.
                 smoothed = [_are_smoothed(prices[::step], others[::step]) for step in (1, 5, 20)]
                 if (is_average := np.any([_are_plain_averages(prices, others), *smoothed], axis=0)).any():
-                    return int(price), int(is_average.argmax())
+                    return price, int(is_average.argmax())
     return None
 
 

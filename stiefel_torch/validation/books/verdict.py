@@ -126,7 +126,8 @@ def _spread(description: str, row: Row) -> str:
     """What can be said of normalised labels."""
     figure = _with_interval(row, ".3g", "")
     return (
-        f"{description}: a spread of {figure} in the label's units. The labels are not returns, so this is no profit."
+        f"{description}: a spread of {figure} in the label's units. The labels are not returns, so this is no profit; "
+        "if they are, set table.units."
     )
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.ranking import RankConfig
+from stiefel_torch.data.doubts import Doubt
+from stiefel_torch.data.market.marks import unchanged
 from stiefel_torch.data.panel import Panel, Summary
 from stiefel_torch.data.tables.periods import periods_per_year
 from stiefel_torch.data.tables.table import Period, RankingTable
@@ -68,7 +70,9 @@ class TableMarket:
 
         per_year = config.data.periods_per_year or periods_per_year(periods)
         returns = self._wide(traded["label"] * _SCALES.get(facts.units, 1.0))
-        self.panel = Panel(returns, Summary("a feature table", "long", per_year or _USUAL_PERIODS))
+        can_be_stale = facts.linked and facts.units in _SCALES
+        summary = Summary("a feature table", "long", per_year or _USUAL_PERIODS)
+        self.panel = Panel(returns, summary, doubts=_stale_labels(returns) if can_be_stale else None)
         self.labels = Labels(facts.linked, facts.units in _SCALES and per_year is not None, facts.delay, facts.span)
 
     def books(self, model: str) -> Books:
@@ -99,6 +103,13 @@ class TableMarket:
         cells = np.full((len(self._periods), len(self._stocks)), np.nan, np.float32)
         cells[self._rows, self._columns] = values
         return pd.DataFrame(cells, self._periods, self._stocks, copy=False)
+
+
+def _stale_labels(labels: pd.DataFrame) -> np.ndarray | None:
+    """Marks on the labels that are exactly zero, as a price that was carried forward gives, and on the next ones."""
+    is_stale = unchanged(labels.to_numpy())
+    is_stale[1:] |= is_stale[:-1] & labels.notna().to_numpy()[1:]
+    return is_stale * np.int8(Doubt.STALE) if is_stale.any() else None
 
 
 def _with_dropped_rows(scores: pd.DataFrame, labels: np.ndarray, rows: np.ndarray, stocks: np.ndarray) -> pd.DataFrame:

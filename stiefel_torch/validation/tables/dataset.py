@@ -23,7 +23,7 @@ from stiefel_torch.validation.tables import leaks, outputs, wording
 from stiefel_torch.validation.tables.books import TableMarket, are_linked, units_of
 from stiefel_torch.validation.tables.facts import PROTOCOLS, LabelFacts, TableFacts, TableSummary
 from stiefel_torch.validation.tables.labels import PredictedPeriod, predicted_period, training_data, training_rows
-from stiefel_torch.validation.tables.overlap import label_span, with_gap
+from stiefel_torch.validation.tables.overlap import label_span, whole_span, with_gap
 from stiefel_torch.validation.tables.timing import label_delay, label_is_past
 from stiefel_torch.validation.tables.windows import splits_of
 
@@ -91,9 +91,9 @@ class TableDataset(Dataset):
         ]
         labels = None
         if scored_rows and self.config.protocol == "strict":  # a guided ranking cannot be traded
-            span = round(self.span) if self.span else self.horizon
-            units, delay = units_of(self.table.periods, self.config, span), label_delay(self.table, self.config)
-            labels = LabelFacts(units, are_linked(self.table), span, delay)
+            delay = label_delay(self.table, self.config)
+            span = whole_span(self.span, (self.config.windows.gap or 0) + 1 - delay)
+            labels = LabelFacts(units_of(self.table.periods, self.config, span), are_linked(self.table), span, delay)
         return TableFacts(
             protocol=self.config.protocol,
             data=TableSummary(wording.data_lines(self.table, self.source), list(self.table.features)),

@@ -14,6 +14,7 @@ _CHALLENGE_YEARS = 0.5  # `Norm_Ret_F6M` is the return over the next six months
 _OVERLAP = 0.2  # the least autocorrelation that counts as overlap; momentum and reversal give about 0.1 at most
 _READ_BELOW = 0.3  # the span is read off where the autocorrelation has fallen this far
 _STANDARD_ERRORS = 4
+_NEAR = 1.2  # reversal shortens an estimate of the span by up to this factor
 _SLACK = 0.1  # the share of a span that may be an error of its estimate
 
 
@@ -57,6 +58,12 @@ def observed_span(table: RankingTable) -> float | None:
             break
         lag = math.ceil(1.2 * lag)  # a daily table's labels may span hundreds of periods
     return span
+
+
+def whole_span(estimate: float | None, by_gap: int) -> int:
+    """The span that `windows.gap` implies, which is exact, unless the labels plainly show another."""
+    by_gap = max(by_gap, 1)
+    return by_gap if estimate is None or 1 / _NEAR < estimate / by_gap < _NEAR else round(estimate)
 
 
 def gap_for(span: float) -> int:
