@@ -14,8 +14,8 @@ class DataSettings(Section):
     path: str | None = Field(None, min_length=1, description="The data file, or a folder with one file per ticker.")
     universe: int | str | None = Field(
         None,
-        description="Which stocks are scored and held on each date: a file of membership spells, a qlib instruments "
-        "list, or a rule such as `top 300` for the most traded.",
+        description="Which stocks are scored and held on each date: a file of spells or of lists by date, a qlib "
+        "instruments list, or a rule such as `top 300` for the most traded.",
     )
     groups: str | None = Field(
         None, min_length=1, description="A file that gives each stock's group, such as its sector."
