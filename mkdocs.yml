@@ -25,7 +25,8 @@ nav:
       - Feature tables: ranking.md
   - Data and evidence:
       - data.md
-      - Doubtful values and universes: doubts.md
+      - Doubtful values: doubts.md
+      - Members, groups and holdings: lists.md
       - validation.md
       - readings.md
       - report.md

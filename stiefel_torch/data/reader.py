@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.formats import load_table, naming, unreadable_as
+from stiefel_torch.data.files.names import listing
 from stiefel_torch.data.files.rows import select_rows
 from stiefel_torch.data.files.typed import frame_table, is_partitioned
 from stiefel_torch.data.layouts.adjustment import adjust
@@ -17,6 +19,8 @@ from stiefel_torch.data.layouts.arrange import arrange
 from stiefel_torch.data.layouts.folder import read_folder, ticker_of
 from stiefel_torch.data.layouts.qlib import is_qlib_folder, read_qlib
 from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.lists.groups import with_groups
+from stiefel_torch.data.lists.universe import with_universe
 from stiefel_torch.data.market.build import build_panel
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
@@ -46,8 +50,8 @@ def read_bars(
 
     Args:
         data: What `read_returns` takes, or a pandas or polars frame in any layout that a file may have.
-        universe: Who is scored and held on each date: a file or frame of spells (stock, start, end), a qlib list of
-            instruments, or a rule such as `"top 300"` for the most traded.
+        universe: Who is scored and held on each date: a file or frame of spells (stock, start, end) or of lists by
+            date, a qlib list of instruments, or a rule such as `"top 300"` for the most traded.
         groups: A file or frame that gives each stock's group, such as its sector.
         inputs: The fields to read; by default, all of the bars. `["bars", "pe"]` adds the column `pe`. No other
             column is taken unasked, since it may be a forward return.
@@ -74,8 +78,23 @@ def read_panel(
     pa.default_memory_pool().release_unused()  # Arrow would keep twice a large file's size, which no fit can use
     with naming(path or _FRAME):
         quotes = adjust(quotes, reading, settings)
-        source = path.absolute().name if path else _FRAME
-        return build_panel(quotes, reading, settings, source, universe, groups, folder=path)
+        _check_inputs(list(quotes.fields), inputs or ())
+        panel = build_panel(quotes, reading, settings, path.absolute().name if path else _FRAME)
+    if (universe := settings.universe if universe is None else universe) is not None:
+        panel = with_universe(panel, universe, settings, folder=path)
+    if (groups := settings.groups if groups is None else groups) is not None:
+        panel = with_groups(panel, groups, settings)
+    fields = {name: values for name, values in panel.fields.items() if reading.wants(name)}
+    return replace(panel, fields=fields, summary=replace(panel.summary, fields=list(fields)))
+
+
+def _check_inputs(fields: list[str], inputs: Sequence[str]) -> None:
+    for name in inputs:
+        if name not in (*fields, "bars", "returns"):
+            has = listing(fields) or "one number for each date and stock"
+            raise StiefelError(
+                f"the input {name!r} is not in the data, or has no values: it has {has}; add it, or change inputs"
+            )
 
 
 def _read_quotes(path: Path, reading: Reading, settings: DataSettings) -> Quotes:

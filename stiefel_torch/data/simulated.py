@@ -96,7 +96,7 @@ def simulate_bars(
         "volume": np.ceil(generator.lognormal(13, 1, stocks) * np.exp(0.4 * surprise)),
     }
     fields = {name: np.asfortranarray(values, np.float32) for name, values in bars.items()}
-    quotes = Quotes(np.asfortranarray(close), *_labels(rows, stocks), fields, fields["volume"], adjusted=True)
+    quotes = Quotes(np.asfortranarray(close), *_labels(rows, stocks), fields, adjusted=True)
     return build_panel(quotes, Reading(layout="simulated"), DataSettings(values="prices"), SOURCE)
 
 

@@ -89,6 +89,13 @@ MOVE = _words("""
     pctchg sdqpctchange 涨跌幅 등락률 changepercent percentchange changepct pchange change chg 涨跌额
 """)
 
+# CRSP's data guide: a minus marks the midpoint of bid and ask, and a letter or a code says why a return is missing.
+SIGNED_PRICES = _words("prc dlyprc mthprc altprc openprc askhi bidlo")
+CODED_RETURNS = _words("ret retx dlyret mthret dlret dlretx delret")
+MISSING_LETTER = r"^\s*\.?[A-ESTP]\s*$"
+MISSING_CODES = (-44, -55, -66, -77, -88, -99)
+NEW_SHARES = _words("facpr")  # for each old one, so the factor is one more
+
 DATASTREAM = {"P": "close", "RI": "total_return_index", "PO": "open", "PH": "high", "PL": "low", "VO": "volume"}
 DATASTREAM |= {"MV": "market_value"}
 INDEX = re.compile(r"SH(000|88\d)\d{3}|SZ399\d{3}|BJ899\d{3}|\^.*")  # the tickers of indices in a qlib folder

@@ -24,7 +24,7 @@ _BENEFIT_OF_DOUBT = 0.15  # for the usual kind of volume, since that of a single
 
 
 def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
-    """`raw`, whose fields are keyed by role, with all prices adjusted alike and the fields that were asked for."""
+    """`raw`, whose fields are keyed by role, with all prices adjusted alike, and with only bars and inputs left."""
     fields, values = dict(raw.fields), raw.values
     kinds = {names.plain(column) for column in reading.columns}
     is_adjusted = bool(kinds) and kinds <= {*names.ADJUSTED, *names.ADJUSTED_RETURN}
@@ -69,17 +69,14 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
 
         # An index or a currency has a volume of zero throughout, and some files an open of zero.
         bars = {name: fields[name] for name in names.BARS if name in fields and (fields[name] > 0).any()}
-        chosen = {name: field for name, field in bars.items() if reading.wants(name)}
-        chosen |= {name: fields[name] for name in reading.further_inputs if np.isfinite(fields.get(name, np.nan)).any()}
-        is_needed = "close" in (reading.inputs or ()) or (bool(chosen) and reading.wants("close"))
+        is_needed = bars or reading.further_inputs or "close" in (reading.inputs or ())
         if is_needed and close is not None and _are_closes(close, kinds):
-            chosen["close"] = close.astype(np.float32)
+            bars["close"] = close.astype(np.float32)
     reading.roles = {role: name for role, name in reading.roles.items() if role in bars or role not in names.BARS}
-    _check_inputs(chosen, reading)
-    ordered = {name: chosen[name] for name in (*names.BARS, *chosen) if name in chosen}
+    further = {name: fields[name] for name in reading.further_inputs if np.isfinite(fields.get(name, np.nan)).any()}
+    fields = {name: bars[name] for name in names.BARS if name in bars} | further
     last_prices = None if traded is None else _last(traded)
-    adjusted = raw.adjusted or is_adjusted
-    return replace(raw, fields=ordered, volume=bars.get("volume"), adjusted=adjusted, last_prices=last_prices)
+    return replace(raw, fields=fields, adjusted=raw.adjusted or is_adjusted, last_prices=last_prices)
 
 
 def _adjust_volume(fields: dict[str, np.ndarray], scale: np.ndarray, is_raw: bool) -> None:
@@ -127,17 +124,6 @@ def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
         return True
     are_positive = bool(np.count_nonzero(values < 0) < 0.1 * np.count_nonzero(values > 0))
     return are_positive and not kinds & (names.FIELD - {"value"})
-
-
-def _check_inputs(fields: dict[str, np.ndarray], reading: Reading) -> None:
-    for name in reading.inputs or ():
-        if name not in (*fields, "bars", "returns"):
-            contents = (
-                f"it has {names.listing(list(fields))}" if fields else "it has one number for each date and stock"
-            )
-            raise StiefelError(
-                f"the input {name!r} is not in the data, or has no values: {contents}; add it, or change inputs"
-            )
 
 
 def _check_timing(close: np.ndarray, returns: np.ndarray, reading: Reading) -> None:

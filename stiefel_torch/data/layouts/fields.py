@@ -24,12 +24,6 @@ MOVE = "<move>"
 _RATIO = r"^\s*([\d.]+) ?(?:[:/]|-?for-?) ?([\d.]+)\s*$"  # a split, as in 3:2
 _EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE, DELISTING)  # returns come from these, so they stay float64
 
-# CRSP's data guide: a minus marks the midpoint of bid and ask, and a letter or a code says why a return is missing.
-_CRSP_PRICES = ("prc", "dlyprc", "mthprc", "altprc", "openprc", "askhi", "bidlo")
-_CRSP_RETURNS = ("ret", "retx", "dlyret", "mthret", "dlret", "dlretx", "delret")
-_CRSP_LETTER = r"^\s*\.?[A-ESTP]\s*$"
-_CRSP_CODES = (-44, -55, -66, -77, -88, -99)
-
 
 def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -> dict[str, str]:
     """The name of the column, among `labels`, for each role that the table can fill."""
@@ -105,18 +99,18 @@ def _can_do_without(role: str, kind: Kind, reading: Reading) -> bool:
 
 def _numbers(table: Table, position: int, role: str, name: str, parser: NumberParser) -> np.ndarray:
     column = table.columns[position]
-    if name in _CRSP_PRICES + _CRSP_RETURNS and not is_numeric(column):
-        column = pc.if_else(matches(column, _CRSP_LETTER), None, as_text(column))
+    if name in names.SIGNED_PRICES + names.CODED_RETURNS and not is_numeric(column):
+        column = pc.if_else(matches(column, names.MISSING_LETTER), None, as_text(column))
     if role == FACTOR and not is_numeric(column) and matches(column, _RATIO).any():
         new, old = (pc.replace_substring_regex(as_text(column), _RATIO, part) for part in (r"\1", r"\2"))
         divisor = np.where(matches(column, _RATIO), parser.parse(old, table.place(position)), 1)
         return parser.parse(new, table.place(position)) / divisor
     numbers = parser.parse(column, table.place(position), multiples=role == "volume")
-    if name == "facpr":  # CRSP's count of the new shares for each old one
+    if name in names.NEW_SHARES:
         return 1 + numbers
-    if name in _CRSP_RETURNS:
-        return np.where(np.isin(numbers, _CRSP_CODES), np.nan, numbers)
-    return np.abs(numbers) if name in _CRSP_PRICES else numbers
+    if name in names.CODED_RETURNS:
+        return np.where(np.isin(numbers, names.MISSING_CODES), np.nan, numbers)
+    return np.abs(numbers) if name in names.SIGNED_PRICES else numbers
 
 
 def _value_name(labels: list[str], settings: DataSettings) -> str:

@@ -74,7 +74,10 @@ def place_records(parts: Sequence[Records], reading: Reading, settings: DataSett
 
 
 def _is_named(label: str, reading: Reading, settings: DataSettings) -> bool:
-    name, known = names.plain(label), (*names.VOLUME, *names.DELISTING_RETURN, "ret", "prc")
+    name, known = (
+        names.plain(label),
+        (*names.VOLUME, *names.DELISTING_RETURN, *names.SIGNED_PRICES, *names.CODED_RETURNS),
+    )
     return label in (settings.column, *reading.further_inputs) or name in known
 
 

@@ -57,8 +57,7 @@ class Quotes:
         dates: Ascending and distinct.
         stocks: Distinct names.
         fields: float32 arrays of the same shape: any of open, high, low, close and volume, and further named inputs.
-            Prices are adjusted as the close is, and so is volume where the file gives a split factor.
-        volume: Volume, whenever the file has it, even if it is not among `fields`: it is evidence of a trade.
+            Prices are adjusted as the close is. Volume is there even if it was not asked for, as evidence of a trade.
         adjusted: Whether the file says that `values` allow for splits, by a column's name or with a factor.
         last_prices: Each stock's last close as it was traded, before any adjustment, if the file tells.
         delistings: The stated delisting returns, a row for each: its `date`, `stock` (a position) and `value`.
@@ -68,7 +67,6 @@ class Quotes:
     dates: pd.Index
     stocks: pd.Index
     fields: dict[str, np.ndarray] = field(default_factory=dict)
-    volume: np.ndarray | None = None
     adjusted: bool = False
     last_prices: np.ndarray | None = None
     delistings: pd.DataFrame | None = None

@@ -34,7 +34,7 @@ def positions_among(stocks: pd.Index, tickers: pd.Series) -> np.ndarray:
 
 def _parts(ticker: str) -> tuple[str, str]:
     """A ticker's code and its exchange: `SH600000` and `600000.SS` both give ("600000", "sh")."""
-    code, exchange = re.sub(r"[-./_ ]+", ".", unicodedata.normalize("NFKC", ticker).casefold()), ""
+    code, exchange = re.sub(r"[-./_ ]+", ".", unicodedata.normalize("NFKC", ticker).casefold()).rstrip("."), ""
     if (parts := re.fullmatch(r"([a-z]*)\.?(\d{6})\.?([a-z]*)", code)) and parts[1] + parts[3] in CHINESE_EXCHANGES:
         code, exchange = parts[2], CHINESE_EXCHANGES[parts[1] + parts[3]]
     elif parts := re.fullmatch(rf"(.+?)\.({OTHER_EXCHANGES})", code):

@@ -31,18 +31,12 @@ _REVIEW_ROWS = 21  # a month, where rows have no dates
 _SURVIVORS = "no stock ever leaves, so if this is today's list it holds only survivors, which flatters profits"
 
 
-def rule_size(universe: Any) -> int | None:
-    """N, if `universe` is the rule of the N most traded stocks: `300` or `"top 300"`. The rule needs volume."""
-    rule = _RULE.fullmatch(str(universe)) if isinstance(universe, str | int | np.integer) else None
-    return int(rule[1]) if rule else None
-
-
 def with_universe(panel: Panel, universe: Any, settings: DataSettings, folder: Path | None = None) -> Panel:
     """`panel` with its members: by a rule, or from a file, a frame or a list in the qlib `folder`."""
     summary = panel.summary
     with _FORM.explaining():
-        if (size := rule_size(universe)) is not None:
-            name, members = f"the {size:,} most traded", _most_traded(panel, size)
+        if isinstance(universe, str | int | np.integer) and (rule := _RULE.fullmatch(str(universe))):
+            name, members = f"the {int(rule[1]):,} most traded", _most_traded(panel, int(rule[1]))
         else:
             name = Path(universe).name if isinstance(universe, str | Path) else "a frame"
             rows = Listing(_source(universe, folder), _FORM, panel.returns.columns, settings)

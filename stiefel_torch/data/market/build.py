@@ -1,7 +1,5 @@
 """From Quotes to a Panel: the steps of this folder, in their order."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +7,6 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
-from stiefel_torch.data.lists.groups import with_groups
-from stiefel_torch.data.lists.universe import rule_size, with_universe
 from stiefel_torch.data.market import cleaning
 from stiefel_torch.data.market.calendars import frequency
 from stiefel_torch.data.market.marks import LARGEST_RETURN, Marks, QuoteFacts, mark_doubts, refuse_returns
@@ -19,36 +15,8 @@ from stiefel_torch.data.panel import Panel, describe
 from stiefel_torch.errors import StiefelError
 
 
-def build_panel(
-    quotes: Quotes,
-    reading: Reading,
-    settings: DataSettings,
-    source: str,
-    universe: Any = None,
-    groups: Any = None,
-    folder: Path | None = None,
-) -> Panel:
-    """The returns and fields of `quotes`, whose arrays are overwritten, with doubts, members and groups.
-
-    `universe` and `groups` take the place of those settings, and may be frames too. `folder` is the folder that was
-    read, if one was, in which qlib keeps its lists.
-    """
-    universe = settings.universe if universe is None else universe
-    groups = settings.groups if groups is None else groups
-    asked = list(quotes.fields)
-    if rule_size(universe) is not None and quotes.volume is not None and "volume" not in asked:
-        # The rule reads closes and volume, whichever fields were asked for.
-        closes = {"close": quotes.values.astype(np.float32)} if _kind(quotes, reading, settings) == "prices" else {}
-        quotes = replace(quotes, fields=closes | cleaning.named_arrays(quotes))
-    panel = _marked_panel(quotes, reading, settings, source)
-    if universe is not None:
-        panel = with_universe(panel, universe, settings, folder)
-    fields = {name: panel.fields[name] for name in asked}
-    panel = replace(panel, fields=fields, summary=replace(panel.summary, fields=asked))
-    return panel if groups is None else with_groups(panel, groups, settings)
-
-
-def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, source: str) -> Panel:
+def build_panel(quotes: Quotes, reading: Reading, settings: DataSettings, source: str) -> Panel:
+    """The returns, fields and doubts of `quotes`, whose arrays are overwritten."""
     date_count = len(quotes.dates)
     quotes = cleaning.one_row_a_period(quotes, reading)
     kind = _kind(quotes, reading, settings)
@@ -67,7 +35,7 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
         priced &= ~idle
     _refuse_nothing(quotes.values, date_count, kind, reading)
     delisted = cleaning.apply_delistings(quotes, kind, reading)
-    evidence = QuoteFacts(cleaning.named_arrays(quotes), quotes.adjusted, priced)
+    evidence = QuoteFacts(quotes.fields, quotes.adjusted, priced)
     marks = _marks(quotes, evidence, settings, as_given=as_given)
 
     rows = slice(1 if kind == "prices" else 0, None)  # the first prices have no return
@@ -87,6 +55,7 @@ def _marked_panel(quotes: Quotes, reading: Reading, settings: DataSettings, sour
         "columns": reading.columns,
         "roles": {role.strip("<>"): name for role, name in reading.roles.items() if name and role != VALUE},
         "unused_columns": reading.unused_columns,
+        "fields": list(fields),
         "indices": reading.indices,
         "set_aside": dict(+reading.set_aside),
         "dropped_last_rows": last_rows,

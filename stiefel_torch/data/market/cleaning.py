@@ -39,7 +39,7 @@ def valid_numbers(quotes: Quotes, kind: str, reading: Reading) -> Quotes:
     else:
         _mask(values, missing_codes(values), "codes for missing, such as -99.99", reading)
         values = to_fractions(values, kind, reading)
-    for name, field in named_arrays(quotes).items():
+    for name, field in quotes.fields.items():
         wrong = np.isinf(field)
         if name in (*_PRICE_FIELDS, "volume"):
             wrong |= field < 0 if name == "volume" else field <= 0
@@ -95,9 +95,9 @@ def set_aside_days_without_trade(quotes: Quotes, reading: Reading) -> np.ndarray
 
     `quotes` holds returns. The result says which cells these are.
     """
-    if quotes.volume is None:
+    if "volume" not in quotes.fields:
         return None
-    has_volume = quotes.volume > 0
+    has_volume = quotes.fields["volume"] > 0
     idle = unchanged(quotes.values) & ~has_volume & np.logical_or.accumulate(has_volume)
     reading.set_aside["days without trade"] += int(np.count_nonzero(idle))
     for values in _arrays(quotes):
@@ -129,13 +129,8 @@ def apply_delistings(quotes: Quotes, kind: str, reading: Reading) -> list[str]:
     return quotes.stocks[stated["stock"].unique()].tolist()
 
 
-def named_arrays(quotes: Quotes) -> dict[str, np.ndarray]:
-    """The fields, and volume even if it was not asked for."""
-    return quotes.fields if quotes.volume is None else {"volume": quotes.volume} | quotes.fields
-
-
 def _arrays(quotes: Quotes) -> list[np.ndarray]:
-    return [quotes.values, *named_arrays(quotes).values()]
+    return [quotes.values, *quotes.fields.values()]
 
 
 def _mask(values: np.ndarray, wrong: np.ndarray, cause: str, reading: Reading) -> None:
@@ -150,14 +145,8 @@ def _drop(quotes: Quotes, rows: np.ndarray, cause: str, reading: Reading) -> Quo
 
 
 def _keep(quotes: Quotes, rows: np.ndarray) -> Quotes:
-    arrays = {name: _rows(values, rows) for name, values in named_arrays(quotes).items()}
-    return replace(
-        quotes,
-        values=_rows(quotes.values, rows),
-        dates=quotes.dates[rows],
-        fields={name: arrays[name] for name in quotes.fields},
-        volume=arrays.get("volume"),
-    )
+    fields = {name: _rows(values, rows) for name, values in quotes.fields.items()}
+    return replace(quotes, values=_rows(quotes.values, rows), dates=quotes.dates[rows], fields=fields)
 
 
 def _rows(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
