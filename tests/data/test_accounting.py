@@ -62,6 +62,23 @@ def test_the_value_traded_is_right_whichever_way_volume_comes(form, volume_is):
     np.testing.assert_allclose(bars.last_prices, raw.iloc[-1], rtol=1e-5)
 
 
+@pytest.mark.parametrize("form", ["amount", "backward factor", "a later split", "dividend amounts"])
+def test_the_value_traded_is_right_where_no_split_in_the_file_tells(form):
+    raw, rows = prices(120, [*"ABCD"]), np.arange(120)[:, None]
+    traded = 1e6 * np.random.default_rng(0).lognormal(0, 0.3, raw.shape) + 0 * raw
+    factor, splits = 0 * raw + [1, 1, 3, 40], np.where(rows < 60, [4, 1, 1, 1], 1) * [1, 20, 1, 1]
+    columns = {
+        "amount": {"close": raw * factor, "vol": traded / raw, "amount": traded},
+        "backward factor": {"S_DQ_ADJCLOSE": raw * factor, "S_DQ_ADJFACTOR": factor, "S_DQ_VOLUME": traded / raw},
+        "a later split": {"close": raw * splits, "adjusted_close": raw, "volume": traded / raw},
+        "dividend amounts": {"close": raw, "volume": traded / raw, "amount": 0 * raw + 0.2 * (rows % 20 == 0)},
+    }[form]
+    bars = read_bars(
+        pd.DataFrame({name: part.stack() for name, part in columns.items()}).rename_axis(["date", "stock"])
+    )
+    np.testing.assert_allclose(bars.fields["close"] * bars.fields["volume"], traded[1:], rtol=1e-4)
+
+
 def test_a_close_of_zero_is_no_trade_and_the_next_return_spans_it():
     returns = read_bars(CASES / "finmind_no_trade.csv").returns.iloc[:, 0]
     assert returns.loc["2023-03-21":"2023-03-22"].dropna().tolist() == pytest.approx([12.77 / 13.1 - 1], abs=1e-6)

@@ -29,7 +29,8 @@ DATE = _words("""
 STOCK = _words("""
     permno ticker symbol stocksid stockid stock tic ric asset assetid instrument security securityid tscode stockcode
     sinfowindcode orderbookid securitiescode stkcd tckrsymb sccode secid
-    concode constituent constituents 股票代码 证券代码 成分券代码 代码 證券代號 コード 종목코드 티커
+    concode sconwindcode cotic 成份券代码constituentcode constituent constituents
+    股票代码 证券代码 成分券代码 代码 證券代號 コード 종목코드 티커
     code isin sedol cusip gvkey tickers symbols stocks sid id name company
 """)
 ADJUSTED = _words("""
@@ -68,6 +69,7 @@ VOLUME = _words("""
     cshtrm tradingvolume
     dnshrtrd sdqvolume numberofshares turnoverbyvolume volumen stücke wolumen hacim объём 成交量 成交股數 出来高 거래량
 """)
+AMOUNT = _words("amount sdqamount money tottrdval 成交额 成交金额")  # the value traded
 BARS = {"open": OPEN, "high": HIGH, "low": LOW, "close": CLOSE, "volume": VOLUME}
 ADJUSTED_BARS = {
     field: _words(f"adj{field} adjusted{field} {field}adj adjustment{field} sdqadj{field} {field}hfq {field}qfq")
@@ -81,6 +83,7 @@ FACTORS = {
     **dict.fromkeys(_words("stocksplits splits split factor"), 0),
 }
 LEADING_BACK = _words("factor adjfactor sdqadjfactor 复权因子")  # beside adjusted prices, to the traded ones
+FORWARD_ADJUSTED = CLOSE + _words("closeqfq")  # beside such a factor, these end at the last traded price
 FACTOR_PATTERN = re.compile(r"(adj|split).*(fac|coef|ratio|mult)")  # any other, which counts as `factor` does
 DIVIDEND_FACTORS = {"trfd": 1, "trfm": 1}
 # Columns that state the day's move: the previous close as the exchange adjusts it, or the change from that close.
@@ -98,7 +101,9 @@ NEW_SHARES = _words("facpr")  # for each old one, so the factor is one more
 
 DATASTREAM = {"P": "close", "RI": "total_return_index", "PO": "open", "PH": "high", "PL": "low", "VO": "volume"}
 DATASTREAM |= {"MV": "market_value"}
-INDEX = re.compile(r"SH(000|88\d)\d{3}|SZ399\d{3}|BJ899\d{3}|\^.*")  # the tickers of indices in a qlib folder
+INDEX = re.compile(
+    r"SH(000|88\d|9[35]\d)\d{3}|CSI\d+|SZ399\d{3}|BJ899\d{3}|\^.*"
+)  # the tickers of indices in a qlib folder
 
 PRICE = ADJUSTED + CLOSE
 VALUE = ADJUSTED + RETURN + CLOSE

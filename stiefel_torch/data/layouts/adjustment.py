@@ -11,16 +11,14 @@ import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
-from stiefel_torch.data.layouts.fields import DIVIDEND_FACTOR, FACTOR, MOVE, RAW_CLOSE
+from stiefel_torch.data.layouts.fields import AMOUNT, DIVIDEND_FACTOR, FACTOR, MOVE, RAW_CLOSE
 from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.volume import adjust_volume, match_amount
 from stiefel_torch.errors import StiefelError
 
 _ROUNDING = 1e-4  # twice the rounding error of a percentage with two decimals
 _DECISIVE_MOVES = 8  # in median moves, about five standard deviations: steps this large cannot be mistaken for noise
 _MOST_STEPS = 0.4  # the share of rows with a step; quarterly dividends put one in a third of monthly rows
-_LEAST_SPLIT = 1.2  # a smaller step is lost in the noise of volume
-_SPLIT_ROWS = 10  # on either side of a split, over which volume is compared
-_BENEFIT_OF_DOUBT = 0.15  # for the usual kind of volume, since that of a single split may mislead
 
 
 def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
@@ -44,7 +42,7 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
             close = traded if scale is None else traded * scale
         elif are_prices:
             factor = names.plain(reading.roles.get(FACTOR, ""))
-            steps = _factor_steps(values, fields.get(FACTOR), names.FACTORS.get(factor, 0))
+            steps = _factor_steps(values, fields.get(FACTOR), 0 if is_adjusted else names.FACTORS.get(factor, 0))
             # A column that is called just `factor`, or by a name that is not known, may be anything.
             is_adjusted |= steps is not None and factor in names.FACTORS.keys() - {"factor"}
             used = {FACTOR: steps, DIVIDEND_FACTOR: _factor_steps(values, fields.get(DIVIDEND_FACTOR), 1)}
@@ -53,9 +51,10 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
             if (scale := _accumulated(*used.values())) is not None:
                 traded, values[:] = values.copy(), values * scale
             elif steps is not None and factor in names.LEADING_BACK:  # the prices came adjusted
-                level = fields[FACTOR] if factor == "factor" else fields[FACTOR] / _last(fields[FACTOR])
+                ends_as_traded = factor != "factor" and kinds <= set(names.FORWARD_ADJUSTED)
+                level = fields[FACTOR] / (_last(fields[FACTOR]) if ends_as_traded else 1)
                 traded = values / level
-                _adjust_volume(fields, level, is_raw=factor != "factor")
+                adjust_volume(fields, level, is_raw=factor != "factor")
             elif not is_adjusted:
                 traded = values
         if scale is not None:
@@ -63,9 +62,12 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
             as_traded = [name for name in names.BARS if names.plain(reading.roles.get(name, "")) in names.BARS[name]]
             for name in fields.keys() & as_traded:
                 if name == "volume":
-                    _adjust_volume(fields, scale, is_raw=True)
+                    adjust_volume(fields, scale, is_raw=True, is_vendors=RAW_CLOSE in fields and are_prices)
                 else:
                     fields[name] *= scale
+
+        if not (close is not None and AMOUNT in fields and match_amount(fields, close, fields[AMOUNT])):
+            reading.roles.pop(AMOUNT, None)
 
         # An index or a currency has a volume of zero throughout, and some files an open of zero.
         bars = {name: fields[name] for name in names.BARS if name in fields and (fields[name] > 0).any()}
@@ -77,31 +79,6 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
     fields = {name: bars[name] for name in names.BARS if name in bars} | further
     last_prices = None if traded is None else _last(traded)
     return replace(raw, fields=fields, adjusted=raw.adjusted or is_adjusted, last_prices=last_prices)
-
-
-def _adjust_volume(fields: dict[str, np.ndarray], scale: np.ndarray, is_raw: bool) -> None:
-    """Make the adjusted price times volume the value traded. `scale` is that price over the one that was traded.
-
-    Value traded does not jump at a split. So volume that jumps there is as it was traded, and volume that does not has
-    been adjusted for splits. Where no split tells, `is_raw` is what such a file usually has.
-    """
-    if (volume := fields.get("volume")) is None:
-        return
-    steps = scale / _before(scale)
-    is_split = np.isfinite(steps) & (np.abs(np.log(steps)) > np.log(_LEAST_SPLIT))
-    rows, stocks = np.nonzero(is_split)
-    window = pd.DataFrame(
-        np.log(volume[(rows + np.arange(-_SPLIT_ROWS, _SPLIT_ROWS)[:, None]).clip(0, len(volume) - 1), stocks])
-    )
-    window = window.where(np.isfinite(window))
-    jumps = (window[_SPLIT_ROWS:].median() - window[:_SPLIT_ROWS].median()).dropna()
-    sizes = np.log(steps[rows, stocks])[jumps.index]
-    followed = jumps @ sizes / (sizes @ sizes)  # 1 for raw volume, 0 for adjusted, and NaN without a split
-    if is_raw and followed < 0.5 - _BENEFIT_OF_DOUBT:
-        splits = np.where(is_split, steps, 1).cumprod(axis=0)
-        volume *= splits / splits[-1]  # back to the shares of each day
-    if is_raw or followed > 0.5 + _BENEFIT_OF_DOUBT:
-        volume /= scale
 
 
 def _drop_returns_without_a_price(returns: np.ndarray, close: np.ndarray) -> None:

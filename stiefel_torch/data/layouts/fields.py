@@ -21,6 +21,7 @@ RAW_CLOSE = "<raw close>"
 FACTOR = "<factor>"
 DIVIDEND_FACTOR = "<dividend factor>"
 MOVE = "<move>"
+AMOUNT = "<value traded>"
 _RATIO = r"^\s*([\d.]+) ?(?:[:/]|-?for-?) ?([\d.]+)\s*$"  # a split, as in 3:2
 _EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE, DELISTING)  # returns come from these, so they stay float64
 
@@ -38,6 +39,7 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
     if kind in names.ADJUSTED:  # without the raw close, nothing says how to adjust a raw open
         wanted = {field: spellings + names.BARS[field] * has_close for field, spellings in names.ADJUSTED_BARS.items()}
         wanted |= {"volume": names.ADJUSTED_BARS["volume"] + names.VOLUME, RAW_CLOSE: names.CLOSE}
+        wanted |= {} if has_close else {FACTOR: names.LEADING_BACK}
     elif kind in names.RETURN:
         wanted |= {**prices, RAW_CLOSE: names.CLOSE} if has_close else {}
     elif kind in names.CLOSE or not (has_close or kind in names.FIELD):
@@ -46,6 +48,8 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
             factors = (*names.FACTORS, *filter(names.FACTOR_PATTERN.search, map(names.plain, others)))
             wanted |= {FACTOR: factors, DIVIDEND_FACTOR: tuple(names.DIVIDEND_FACTORS), MOVE: names.MOVE}
     # Otherwise returns come from a price such as the open. That day's close is known only later, so it is not read.
+    if names.best(others, names.VOLUME) is not None:
+        wanted[AMOUNT] = names.AMOUNT
     if kind not in names.WITH_DELISTING:
         wanted[DELISTING] = names.DELISTING_RETURN
 
@@ -91,6 +95,8 @@ def parse_fields(
 
 def _can_do_without(role: str, kind: Kind, reading: Reading) -> bool:
     """Whether a field that is not all numbers may be left out: if it is only evidence, or no field after all."""
+    if role == AMOUNT:
+        return True
     if role == RAW_CLOSE:
         return not any(map(reading.wants, names.BARS))
     is_unnamed = role in (*names.BARS, MOVE) and role not in (reading.inputs or ())

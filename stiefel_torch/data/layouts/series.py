@@ -53,6 +53,8 @@ def _from_rows(
 
 def _from_names(table: Table, positions: list[int], settings: DataSettings) -> dict[int, tuple[str, str]]:
     labels = {position: _spelt_out(table.names[position]).strip(_QUOTES) for position in positions}
+    if any(len(label) > 5 and names.plain(label) in names.PRICE for label in labels.values()):  # too long for a ticker
+        return {}
     pairs = {position: pair for position, label in labels.items() if (pair := _split(label, settings))}
     stocks = {stock for _, stock in pairs.values()}
     for position in labels.keys() - pairs.keys():  # `AAPL` or `AAPL_pe`, beside `AAPL_volume`

@@ -26,7 +26,12 @@ def with_groups(panel: Panel, source: Any, settings: DataSettings) -> Panel:
     with _FORM.explaining():
         rows = Listing(source, _FORM, stocks, settings)
         rows.columns["group"] = _group_column(rows)
-        given = pd.DataFrame({"position": pd.Series(rows.positions, rows.rows.index), "group": rows.filled("group")})
+        given = pd.DataFrame(
+            {
+                "position": pd.Series(rows.positions, rows.rows.index),
+                "group": rows.filled("group").str.removesuffix(".0"),
+            }
+        )
         if (given := given[given["position"] >= 0].dropna().drop_duplicates()).empty:
             raise StiefelError(f"the column {rows.columns['group']!r} is empty for all the data's stocks")
         if len(twice := given["position"][given["position"].duplicated()]):
@@ -44,7 +49,7 @@ def with_groups(panel: Panel, source: Any, settings: DataSettings) -> Panel:
 def _group_column(rows: Listing) -> str:
     """A group before a sector, and a sector before an industry; or else the only column that could be any of them."""
     by_name = [[name for name in rows.unused if re.fullmatch(pattern, plain(name))] for pattern in names.GROUP]
-    unknown = [name for name in rows.unused if plain(name) not in STOCK and not re.fullmatch(names.ABOUT, plain(name))]
+    unknown = [name for name in rows.unused if plain(name) not in STOCK and not re.fullmatch(names.NAMES, plain(name))]
     candidates = next(filter(None, [*by_name, unknown]), rows.unused)
     # A sector's code and its name divide the stocks alike.
     are_alike = any(by_name) and len(rows.rows[candidates].drop_duplicates()) == rows.rows[candidates].nunique().min()

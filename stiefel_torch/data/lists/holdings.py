@@ -17,10 +17,18 @@ _AMOUNTS = {"weight": names.WEIGHT, "value": names.VALUE, "shares": names.SHARES
 _FORM = Form(
     "the holdings",
     "ticker,weight  (or shares or value, with a row for CASH)\nAAPL,-0.02",
-    {**_AMOUNTS, "price": names.PRICE, "side": names.SIDE, "date": names.AS_OF, "owner": names.OWNER},
+    {
+        **_AMOUNTS,
+        "price": names.PRICE,
+        "side": names.SIDE,
+        "date": names.AS_OF,
+        "owner": names.OWNER,
+        "currency": names.CURRENCY,
+    },
     harmless=names.ABOUT_HOLDINGS,
     reads_amounts=True,
 )
+_WORD = "[A-Z][a-z]{2}|[一-龥]"
 # More than any broker lends, in one stock and in all: such holdings are in shares, money or percent.
 _MOST_IN_ONE, _MOST_LEVERAGE = 1.5, 10
 
@@ -34,8 +42,6 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
     stocks = panel.returns.columns
     with _FORM.explaining():
         rows = Listing(source, _FORM, stocks, settings)
-        if len(rows.rows.columns) == 2 and rows.unused:  # the only other column, whatever its name
-            rows.columns["holding"] = rows.unused[0]
         rows.check_unused()
         if (kind := next((kind for kind in _AMOUNTS if kind in rows.columns), None)) is None:
             raise StiefelError(f"none of {listing(list(rows.rows))} is a weight, a value or a number of shares")
@@ -45,6 +51,7 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
 
         is_cash = rows.labels().map(plain).str.fullmatch(names.CASH) & (rows.positions < 0)
         rows.require(is_cash | (rows["ticker"] != ""), "ticker")
+        _check_are_tickers(rows, is_cash, stocks)
         amounts = _signed(rows.numbers(kind), rows, is_cash)
         rows.require(np.isfinite(amounts) | (is_cash & (kind in ("weight", "holding"))), kind)
         if kind in ("weight", "holding"):
@@ -61,6 +68,17 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
         rows.columns.pop(role, None)
     tickers = np.where(rows.positions >= 0, stocks[rows.positions], rows["ticker"])[~is_cash]
     return pd.Series(weights.to_numpy(), tickers, name="held"), rows.account()
+
+
+def _check_are_tickers(rows: Listing, is_cash: pd.Series, stocks: pd.Index) -> None:
+    """A row that is named in words may be a total, unless the data's stocks are named so too."""
+    others = rows["ticker"][(rows.positions < 0) & ~is_cash]
+    if len(worded := others[others.str.match(_WORD)]) and not stocks.astype(str).str.match(_WORD).any():
+        raise StiefelError(
+            f"row {worded.index[0]}, {worded.iloc[0]!r}, is no ticker, cash or total; remove or rename it"
+        )
+    if repeats := rows["ticker"][~is_cash].duplicated().sum():
+        rows.notes.append(f"{repeats:,} rows are added to an earlier one of their ticker")
 
 
 def _signed(amounts: pd.Series, rows: Listing, is_cash: pd.Series) -> pd.Series:
@@ -99,6 +117,8 @@ def _prices(rows: Listing, panel: Panel, is_cash: pd.Series) -> pd.Series:
 
 def _capital(values: pd.Series, rows: Listing, is_cash: pd.Series) -> float:
     """The positions' net value, with the cash."""
+    if "currency" in rows.columns and len(currencies := rows.filled("currency").unique()) > 1:
+        raise StiefelError(f"its amounts are in several currencies ({listing(list(currencies), 3)}); give weights")
     if not is_cash.any():
         if (values < 0).any():
             raise StiefelError("a book with shorts needs a row for CASH, to tell its capital")

@@ -25,7 +25,11 @@ from stiefel_torch.errors import FormError, StiefelError
 
 _DATE = rf"(?i){DATE_PATTERN}|^(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?$"
 _ONE_OF_SEVERAL = r"[^,;|\s'\"\[\]]+"  # tickers in one cell, also as Python prints a list
+_FOR_PRICES_ALONE = r"(, or set|; set| or) data\.(decimal|date_column)[^;]*|, or list it in data\.missing"
+# How a spreadsheet is told that a ticker is text, and no formula or number.
+_AS_TEXT = r"""^'([-=+@\d].*)|^="(.*)"$"""
 _HEAD_ROWS = 30
+_MOST_KINDS = 12
 
 
 class Form(NamedTuple):
@@ -51,7 +55,8 @@ class Form(NamedTuple):
         try:
             yield
         except StiefelError as error:
-            raise FormError(f"{self.title}: {error}. The accepted form is:\n{self.example}") from None
+            cause = re.sub(_FOR_PRICES_ALONE, "", str(error))
+            raise FormError(f"{self.title}: {cause}. The accepted form is:\n{self.example}") from None
 
 
 class Listing:
@@ -66,12 +71,13 @@ class Listing:
     def __init__(self, source: Any, form: Form, stocks: pd.Index, settings: DataSettings) -> None:
         self._form, self._stocks, self._settings = form, stocks, settings
         self.notes: list[str] = []
-        # An apostrophe keeps a ticker from being a spreadsheet's formula, or a number.
-        cells = _cells(source, settings).apply(lambda cells: cells.str.replace(r"^'([-=+@\d])", r"\1", regex=True))
+        cells = _cells(source, settings).apply(lambda cells: cells.str.replace(_AS_TEXT, r"\1\2", regex=True))
         self.rows = self._under_header(cells)
         self.columns = {"ticker": self._ticker_column()}
         for name in self.unused:
             role = next((role for role, pattern in form.roles.items() if re.fullmatch(pattern, plain(name))), None)
+            if role in self.columns and role in ("owner", "currency"):  # as with an account's name and its number
+                continue
             if role in self.columns:
                 raise StiefelError(f"both {self.columns[role]!r} and {name!r} could be the {role}; keep one")
             if role and not (role == "owner" and _counts_rows(self.rows[name])):
@@ -108,7 +114,11 @@ class Listing:
         return cells[~cells.isin([cell for cell in cells.unique() if is_missing(cell) and cell != "NA"])]
 
     def numbers(self, role: str) -> pd.Series:
-        return parse_numbers(self[role].to_frame(), DataSettings(), self.rows.index).iloc[:, 0]
+        """A comma before three digits groups thousands in money and in shares."""
+        with_comma = self[role][self[role].str.contains(",")]
+        are_thousands = role != "weight" and len(with_comma) and with_comma.str.contains(r"[1-9]\d*,\d{3}\b").all()
+        settings = DataSettings(decimal="point" if are_thousands else "auto")
+        return parse_numbers(self[role].to_frame(), settings, self.rows.index).iloc[:, 0]
 
     def dates(self, cells: pd.Series, kind: str = "date") -> pd.Index:
         """The data's `date_format` is used only to settle the order of day and month."""
@@ -129,19 +139,21 @@ class Listing:
 
     def check_unused(self) -> None:
         """Stop at a column that is not understood, if it could change the meaning."""
+        is_known = self.positions >= 0
+        most_kinds = min(self["ticker"][is_known].nunique() - 1, _MOST_KINDS)
         for name in self.unused:
-            cells = pd.Series([cell for cell in self.rows[name].unique() if not is_missing(cell)], dtype=str)
-            is_harmless = re.fullmatch(self._form.harmless, plain(name)) or plain(name) in STOCK
-            if cells.empty or is_harmless or _counts_rows(self.rows[name]):
+            cells = pd.Series([cell for cell in self.rows[name][is_known].unique() if not is_missing(cell)], dtype=str)
+            if cells.empty or re.fullmatch(self._form.harmless, plain(name)) or _counts_rows(self.rows[name]):
                 continue
             words = cells.str.casefold().str.removesuffix(".0")
-            kinds = {
-                "dates": cells.str.match(_DATE).mean() > 0.5,
-                "tickers": np.mean(positions_among(self._stocks, cells) >= 0) > 0.5,
-                "flags or sides": (words.isin(names.FLAGS) | words.str.fullmatch(names.CHANGES)).any()
-                or {*words} == {"1"},
-                "amounts": self._form.reads_amounts and usual_kind(list(cells)) == "number",
-            }
+            kinds = {"kinds of row": 1 < len(cells) <= most_kinds and not re.fullmatch(names.KINDS, plain(name))}
+            if plain(name) not in STOCK:
+                kinds = {
+                    "dates": cells.str.match(_DATE).mean() > 0.5,
+                    "tickers": np.mean(positions_among(self._stocks, cells) >= 0) > 0.5,
+                    "flags or sides": len(cells) <= _MOST_KINDS and words.str.fullmatch(names.FLAGS).any(),
+                    "amounts": self._form.reads_amounts and usual_kind(list(cells)) == "number",
+                } | kinds
             for kind in filter(kinds.get, kinds):
                 raise StiefelError(f"the {kind} in {name!r} are not understood, and could change the meaning")
 
@@ -165,6 +177,7 @@ class Listing:
         names_tickers = head.map(plain).isin(STOCK).any(axis=1) & ~has_stock.cummax().shift(fill_value=False)
         header = head.loc[names_tickers.idxmax()]
         is_data = has_stock[header.name] or header.map(cell_kind).isin(["date", "number"]).any()
+        is_data |= len(header) == 1 and header.iloc[0].isupper()  # a ticker that the data lack
         if is_data and not header.map(plain).isin(KNOWN).any():
             header = header.str[:0]
         else:
@@ -183,6 +196,8 @@ class Listing:
             name for name in self.rows if plain(name) in ("stock", "ticker") or not _counts_rows(self.rows[name])
         ]
         named = sorted((name for name in columns if plain(name) in STOCK), key=lambda name: STOCK.index(plain(name)))
+        if named and "column 1" in columns:  # a frame's index, which has no name
+            named.append("column 1")
         if named and self.rows.empty:
             return named[0]
         if named and self._holds_lists(cells := self.rows[named[0]]):

@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from stiefel_torch.data.lists.names import CHINESE_EXCHANGES, OTHER_EXCHANGES
+from stiefel_torch.data.lists.names import AMERICAN_EXCHANGES, CHINESE_EXCHANGES, OTHER_EXCHANGES
 
 
 def positions_among(stocks: pd.Index, tickers: pd.Series) -> np.ndarray:
@@ -22,13 +22,16 @@ def positions_among(stocks: pd.Index, tickers: pd.Series) -> np.ndarray:
         code, exchange = _parts(stock)
         by_code[code].append((exchange, position))
 
+    codes, distinct = pd.factorize(tickers)
+    has_bare = any(ticker in exact and ticker.isalpha() for ticker in distinct)  # beside `AAPL`, `T.TO` is not `T`
+
     def position_of(ticker: str) -> int:
         code, exchange = _parts(ticker)
         same = [position for other, position in by_code[code] if other == exchange]
-        fitting = same or [position for other, position in by_code[code] if not (other and exchange)]
+        is_abroad = has_bare and exchange and not re.fullmatch(AMERICAN_EXCHANGES, exchange)
+        fitting = same or [position for other, position in by_code[code] if not (is_abroad or (other and exchange))]
         return exact.get(ticker, fitting[0] if len(fitting) == 1 else -1)
 
-    codes, distinct = pd.factorize(tickers)
     return np.array([*map(position_of, distinct)], int)[codes]
 
 
@@ -39,4 +42,6 @@ def _parts(ticker: str) -> tuple[str, str]:
         code, exchange = parts[2], CHINESE_EXCHANGES[parts[1] + parts[3]]
     elif parts := re.fullmatch(rf"(.+?)\.({OTHER_EXCHANGES})", code):
         code, exchange = parts[1], parts[2]
-    return code.lstrip("0") or code, exchange
+    elif re.fullmatch(r"0\d{4}", code):  # Hong Kong's codes have five digits
+        exchange = "hk"
+    return re.sub(r"(?<=[a-z])\.", "", code).lstrip("0") or code, exchange

@@ -91,6 +91,17 @@ def _members(rows: Listing, returns: pd.DataFrame) -> np.ndarray:
         rows.columns |= {"start": "column 2", "end": "column 3"}  # as in qlib's lists, which have no header
     if "date" in rows.columns and rows.columns.keys() & {"start", "end"}:
         raise StiefelError(f"{rows.columns['date']!r} stands beside the dates of spells; keep one or the other")
+    if "end" in rows.columns:
+        rows.rows[rows.columns["end"]] = rows["end"].mask(rows["end"].str.fullmatch(names.OPEN_END), "")
+        is_open = rows["end"].map(is_missing)
+        for name in rows.unused:  # a flag that only says which spells have ended
+            if (
+                is_open.nunique()
+                == rows.rows[name].nunique()
+                == 2
+                == len({*zip(is_open, rows.rows[name], strict=True)})
+            ):
+                rows.columns.setdefault("flag of open spells", name)
     rows.check_unused()
     rows.require(rows["ticker"] != "", "ticker")
 
@@ -121,7 +132,7 @@ def _in_spells(rows: Listing, days: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     count = len(rows.rows)
     # Both columns are parsed as one, so that the order of day and month is settled once.
     cells = pd.Series([cell for end in ("start", "end") for cell in rows.rows.get(rows.columns.get(end), [""] * count)])
-    cells = cells[~cells.map(is_missing)]
+    cells = cells[~cells.map(is_missing)].str.replace(r" \(.*\)$", "", regex=True)  # a remark may follow a date
     dates, is_start = _like(days, cells, rows), cells.index < count
     if isinstance(dates, pd.DatetimeIndex) and cells.str.fullmatch(_MONTH).all():
         dates = dates.where(is_start, dates + pd.offsets.MonthEnd(0))

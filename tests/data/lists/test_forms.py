@@ -74,6 +74,12 @@ def test_holdings_are_read(file, source, expected):
         ("date,ticker,weight|2023-01-05,QAA,0.1|2023-02-01,QBB,0.1", "whole list"),
         ("account,ticker,weight|mine,QAA,0.1|hers,QAA,0.2", "several lists"),
         ("stock,score,rank,as_of|QAA,0.02,1,2023-03-30", "amounts in 'score'"),
+        ("ticker,weight,book|QAA,0.1,Long Book|QBB,0.1,Short Book", "flags or sides in 'book'"),
+        ("ticker,weight,desk|QAA,0.1,north|QBB,0.1,north|QCC,0.1,south", "kinds of row in 'desk'"),
+        ("ticker,asset class,value|QAA,STK,200|QAA,OPT,100", "flags or sides in 'asset class'"),
+        ("ticker,currency,value|QAA,HKD,780|CASH,USD,100", "several currencies"),
+        ("ticker,value|QAA,200|QBB,300|All equities,500", "'All equities', is no ticker, cash or total"),
+        ("ticker,return (%)|QAA,11.5|QBB,-3.2", "amounts in 'return"),
         ("ticker,shares|QAA,10|GONE,5|CASH,100", "no price for 'GONE'"),
     ],
 )
@@ -84,6 +90,14 @@ def test_holdings_that_are_not_understood_stop_the_read(file, source, cause):
         "ticker,weight  (or shares or value, with a row for CASH)",
         "AAPL,-0.02",
     ]
+
+
+@pytest.mark.parametrize("total", ["Total Portfolio Value", "Net Liquidation Value", "NAV", "总资产"])
+def test_a_total_is_no_holding(file, total):
+    source = f'Symbol,Market Value|="QAA","$2,000"|QBB,"$3,000"|Equities Total,"$5,000"|Cash,"$5,000"|{total},"$10,000"'
+    held, account = read_holdings(file(source), BARS, DataSettings())
+    assert held.to_dict() == pytest.approx({"QAA": 0.2, "QBB": 0.3})
+    assert "set aside 2 of its rows" in account
 
 
 def test_shares_are_valued_at_the_price_that_was_traded(file):
@@ -152,6 +166,9 @@ def test_members_are_read(file, source, expected):
         ("ticker,date|QAA,2023-03-01|QBB,2023-03-21", "whole list"),
         ("ticker,start,end,announced|QAA,2023-03-01,,2023-02-01", "dates in 'announced'"),
         ("ticker,year|QAA,2022|QBB,2023", "'year'"),
+        ("ticker,conm|QAA,Large|QBB,Large|QCC,Small", "kinds of row in 'conm'"),
+        ("证券代码,调整方向|QAA,调入|QBB,调出", "flags or sides in '调整方向'"),
+        ("ticker,end,current|QAA,,Y|QBB,,N|QCC,2023-03-20,N", "flags or sides in 'current'"),
         ("index,ticker|large,QAA|small,QBB", "several lists"),
         ("date,ticker,weight|2023-03-01,QAA,1|2023-03-01,QBB,", "no weight for 'QBB'"),
     ],
@@ -171,6 +188,15 @@ def test_members_that_are_not_understood_stop_the_read(file, source, cause):
 )
 def test_the_tickers_are_found_by_name_and_not_by_chance(file, data, source, expected):
     assert members(read_bars(CASES / data, universe=file(source))) == dict.fromkeys(expected, ALWAYS)
+
+
+def test_a_flag_that_repeats_the_spells_is_harmless(file):
+    source = "S_INFO_WINDCODE,S_CON_WINDCODE,S_CON_OUTDATE,CUR_SIGN|000300.SH,QAA,present,1|000300.SH,QBB,20230320,0"
+    assert members(read_bars(CASES / "bars.csv", universe=file(source))) == {"QAA": ALWAYS, "QBB": BY_DATE["QBB"]}
+
+
+def test_a_first_ticker_that_the_data_lack_is_no_header(file):
+    assert read_bars(CASES / "bars.csv", universe=file("GONE|QAA|QBB")).summary.unmatched == ["GONE"]
 
 
 @pytest.mark.parametrize(("source", "warns"), [("universe_date_added.csv", True), ("universe_yyyymm.csv", False)])
@@ -210,6 +236,8 @@ def test_a_country_does_not_win_over_a_column_that_is_not_known(file):
         (["SH000001", "SZ000001"], ["000001", "000001.SZ"], [-1, 1]),
         (["SZ000001"], ["000001.SH"], [-1]),
         (["BRK-B", "BRK"], ["BRK.B", "brk/b", "BRK B", "BRK.A", "BRK.B US Equity"], [0, 0, 0, -1, 0]),
+        (["AAPL", "T", "BRK-B"], ["AAPL", "T.TO", "BRKB", "T."], [0, -1, 2, 1]),
+        (["000001.SZ", "0700.HK"], ["00001", "00700"], [-1, 1]),
         (["BF.B", "BF-B"], ["BF-B", "BF/B"], [1, -1]),
         (["TCS.NS", "TCS.BO", "0700.HK"], ["TCS", "tcs.bo", "700"], [-1, 1, 2]),
     ],
