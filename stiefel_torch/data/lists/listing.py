@@ -159,7 +159,7 @@ class Listing:
 
     def check_whole_lists(self, dates: pd.Index) -> None:
         """Refuse `dates` that may each be a stock's own, such as when it was added, and not those of whole lists."""
-        lists = [set(tickers) for _, tickers in self["ticker"].groupby(dates.to_numpy())]
+        lists = [set(tickers.tolist()) for _, tickers in self["ticker"].groupby(dates.to_numpy())]
         if 2 * sum(before.isdisjoint(after) for before, after in pairwise(lists)) >= len(lists):
             raise StiefelError(f"the rows of one {self.columns['date']!r} do not seem to be a whole list")
 
@@ -213,7 +213,7 @@ class Listing:
 
     def _holds_lists(self, cells: pd.Series) -> bool:
         """Whether the longest cell names no stock, but holds the names of several."""
-        parts = pd.Series([longest := max(cells, key=len), *re.findall(_ONE_OF_SEVERAL, longest)])
+        parts = pd.Series([longest := cells.iloc[cells.str.len().argmax()], *re.findall(_ONE_OF_SEVERAL, longest)])
         whole, *each = positions_among(self._stocks, parts) >= 0
         return not whole and sum(each) > 1
 

@@ -111,8 +111,8 @@ def _members(rows: Listing, returns: pd.DataFrame) -> np.ndarray:
         rows.require((weights := rows.numbers("weight")).notna(), "weight")
         stop = np.where(weights == 0, first, stop)
     members, stocks = np.zeros(returns.shape, bool, order="F"), rows.positions
-    for spell in np.flatnonzero(stocks >= 0):
-        members[first[spell] : stop[spell], stocks[spell]] = True
+    for start, end, stock in zip(*(values[stocks >= 0].tolist() for values in (first, stop, stocks)), strict=True):
+        members[start:end, stock] = True
     if (stop == len(days)).all():
         rows.notes.append(_SURVIVORS)
     return members
