@@ -156,6 +156,12 @@ def test_a_label_that_is_a_past_return_is_no_forecast(span, columns):
     assert "seems to be a past return" in result.verdict[0]
 
 
+def test_a_trend_is_not_taken_for_overlap_but_a_short_gap_is_still_seen():
+    table = as_table(made(traps.trending), span=6)
+    assert on_table(table, gap=5).answers["forecasts"] == "yes"
+    assert "labels overlap for about 6 periods" in on_table(table, gap=4).verdict[0]
+
+
 def test_a_past_return_shows_through_a_slow_feature_alone():
     prices = traps.dated(traps.walk(np.random.default_rng(0), 300, 60))
     values = {"past_month": prices.pct_change(30), "label": prices.pct_change()}

@@ -13,6 +13,7 @@ from stiefel_torch.errors import StiefelError
 _CHALLENGE_YEARS = 0.5  # `Norm_Ret_F6M` is the return over the next six months
 _OVERLAP = 0.2  # the least autocorrelation that counts as overlap; momentum and reversal give about 0.1 at most
 _READ_BELOW = 0.3  # the span is read off where the autocorrelation has fallen this far
+_WELL_PAST = 1.2  # spans
 _STANDARD_ERRORS = 4
 _NEAR = 1.2  # reversal shortens an estimate of the span by up to this factor
 _SLACK = 0.1  # the share of a span that may be an error of its estimate
@@ -34,7 +35,8 @@ def label_span(table: RankingTable, config: RankConfig) -> float | None:
 def observed_span(table: RankingTable) -> float | None:
     """The span by how a stock's labels correlate through time. None if ids never repeat.
 
-    Sums of h independent returns that lie k periods apart correlate by 1 - k / h, so h = k / (1 - correlation).
+    Sums of h independent returns that lie k periods apart correlate by 1 - k / h, so h = k / (1 - correlation). What
+    is still there well past the span is a lasting trend, and no overlap.
     """
     if not table.ids_repeat:
         return None
@@ -45,17 +47,23 @@ def observed_span(table: RankingTable) -> float | None:
     ranks = [np.where(np.isnan(period.returns), np.nan, standard_ranks(period.returns)) for period in table.periods]
     labels = pd.Series(np.concatenate(ranks), keys).dropna()
 
+    def correlation_at(lag: int) -> tuple[float, int]:
+        """Pearson's, from Spearman's, and the number of pairs."""
+        products = (labels * labels.reindex(labels.index + lag).to_numpy()).dropna()
+        return 2 * math.sin(math.pi / 6 * products.mean()) if len(products) else 0.0, len(products)
+
     lag, span = 1, None
     while lag < len(sizes):
-        products = (labels * labels.reindex(labels.index + lag).to_numpy()).dropna()
-        if products.empty:
+        correlation, pairs = correlation_at(lag)
+        if not pairs:
             break
-        correlation = 2 * math.sin(math.pi / 6 * products.mean())  # Pearson's, from Spearman's
-        if lag == 1 and correlation < max(_OVERLAP, _STANDARD_ERRORS / math.sqrt(len(products))):
+        if lag == 1 and correlation < max(_OVERLAP, _STANDARD_ERRORS / math.sqrt(pairs)):
             return 1.0
         span = min(lag / max(1 - correlation, 1e-9), len(sizes))
         if correlation < _READ_BELOW:
-            break
+            trend, pairs = correlation_at(min(math.ceil(_WELL_PAST * span), len(sizes)))
+            is_clear = trend * math.sqrt(pairs / span) > _STANDARD_ERRORS
+            return span * (1 - min(trend, correlation)) if is_clear else span
         lag = math.ceil(1.2 * lag)  # a daily table's labels may span hundreds of periods
     return span
 
