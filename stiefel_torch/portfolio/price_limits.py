@@ -5,7 +5,7 @@ import numpy as np
 
 from stiefel_torch.data.panel import Panel
 
-_LIMITS = (0.01, 0.32)  # exchanges' limits run from India's 2% to Korea's 30%
+_SMALLEST_LIMIT, _LARGEST_LIMIT = 0.01, 0.32  # with room round India's 2% and Korea's 30%
 _SMALLEST_SHARED_LIMIT = 0.018  # smaller moves pile up at whole ticks
 _LARGEST_RISE = 100.0  # so that a corrupt value cannot overflow float32
 _TOLERANCE = 0.03  # of a limit: rounding to a tick leaves a close at 10% between 9.7% and 10.3%
@@ -23,11 +23,13 @@ def limit_closes(panel: Panel, limit: float | str, span: int = 1) -> tuple[np.nd
     and change with time. Such a close is at its bar's end, where bars tell, and its move has a size at which moves pile
     up: among all the stocks, or among its own. Each of the panel's returns spans `span` rows.
     """
+    if limit == "off":
+        never = np.zeros(panel.returns.shape, bool)
+        return never, never
     moves = panel.returns.to_numpy().clip(-1, _LARGEST_RISE).astype(np.float32)
     moves = np.nan_to_num(moves if span == 1 else _first_moves(moves, span))
     if limit != "auto":
-        size = np.inf if limit == "off" else limit
-        return moves >= size, -moves >= size
+        return moves >= limit, -moves >= limit
     sound = moves if panel.doubts is None else np.where(panel.doubts == 0, moves, 0)
     at_own_limit = _at_own_limit(np.abs(sound)) | _at_limit_in_money(sound)
     tolerance = _TOLERANCE if span == 1 else _ROUGH_TOLERANCE
@@ -38,7 +40,7 @@ def limit_closes(panel: Panel, limit: float | str, span: int = 1) -> tuple[np.nd
         at_limit = at_bar_end & (gains > _SMALLEST_SHARED_LIMIT) & _is_furthest(gains, side * sound, _MONTH, tolerance)
         at_limit[at_limit] = _pile_up(np.log(gains[at_limit]), tolerance, standard_errors=5)
         at_limit |= at_own_limit & at_bar_end & (gains > 0)
-        return (at_limit & (gains < _LIMITS[1])) | (is_locked & (gains >= _LOCKED_FROM))
+        return (at_limit & (gains < _LARGEST_LIMIT)) | (is_locked & (gains >= _LOCKED_FROM))
 
     return closes(1), closes(-1)
 
@@ -60,7 +62,7 @@ def _first_moves(returns: np.ndarray, span: int) -> np.ndarray:
 
 def _at_own_limit(sizes: np.ndarray) -> np.ndarray:
     """Which moves are their stock's largest, at a size that it keeps repeating."""
-    largest = _is_largest(sizes) & (sizes > _LIMITS[0])
+    largest = _is_largest(sizes) & (sizes > _SMALLEST_LIMIT)
     rows, stocks = np.nonzero(largest)
     # A hundred in logs sets each stock's sizes apart from the next one's.
     largest[rows, stocks] = _pile_up(np.log(sizes[rows, stocks]) + 100.0 * stocks, _OWN_TOLERANCE, standard_errors=4)

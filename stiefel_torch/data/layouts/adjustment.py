@@ -7,12 +7,11 @@ Steps accumulate forwards, so the first price stays as written and no adjustment
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.layouts.fields import AMOUNT, DIVIDEND_FACTOR, FACTOR, MOVE, RAW_CLOSE
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, Reading, last_before, last_positive
 from stiefel_torch.data.layouts.volume import adjust_volume, match_amount
 from stiefel_torch.errors import StiefelError
 
@@ -52,7 +51,7 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
                 traded, values[:] = values.copy(), values * scale
             elif steps is not None and factor in names.LEADING_BACK:  # the prices came adjusted
                 ends_as_traded = factor != "factor" and kinds <= set(names.FORWARD_ADJUSTED)
-                level = fields[FACTOR] / (_last(fields[FACTOR]) if ends_as_traded else 1)
+                level = fields[FACTOR] / (last_positive(fields[FACTOR]) if ends_as_traded else 1)
                 traded = values / level
                 adjust_volume(fields, level, is_raw=factor != "factor")
             elif not is_adjusted:
@@ -62,7 +61,7 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
             as_traded = [name for name in names.BARS if names.plain(reading.roles.get(name, "")) in names.BARS[name]]
             for name in fields.keys() & as_traded:
                 if name == "volume":
-                    adjust_volume(fields, scale, is_raw=True, is_vendors=RAW_CLOSE in fields and are_prices)
+                    adjust_volume(fields, scale, is_raw=True, up_to_download=RAW_CLOSE in fields and are_prices)
                 else:
                     fields[name] *= scale
 
@@ -77,7 +76,7 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
     reading.roles = {role: name for role, name in reading.roles.items() if role in bars or role not in names.BARS}
     further = {name: fields[name] for name in reading.further_inputs if np.isfinite(fields.get(name, np.nan)).any()}
     fields = {name: bars[name] for name in names.BARS if name in bars} | further
-    last_prices = None if traded is None else _last(traded)
+    last_prices = None if traded is None else last_positive(traded)
     return replace(raw, fields=fields, adjusted=raw.adjusted or is_adjusted, last_prices=last_prices)
 
 
@@ -86,13 +85,8 @@ def _drop_returns_without_a_price(returns: np.ndarray, close: np.ndarray) -> Non
     if (is_zero := close == 0).any():
         priced = np.where(close > 0, close, np.nan)
         resumes = np.roll(is_zero, 1, axis=0) & (close > 0)
-        returns[is_zero & ~np.isnan(_before(priced[::-1])[::-1])] = np.nan
-        np.copyto(returns, priced / _before(priced) - 1, where=resumes & np.isinf(returns))
-
-
-def _last(values: np.ndarray) -> np.ndarray:
-    """Each stock's last positive value."""
-    return values[len(values) - 1 - (values[::-1] > 0).argmax(axis=0), np.arange(values.shape[1])]
+        returns[is_zero & ~np.isnan(last_before(priced[::-1])[::-1])] = np.nan
+        np.copyto(returns, priced / last_before(priced) - 1, where=resumes & np.isinf(returns))
 
 
 def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
@@ -113,11 +107,6 @@ def _check_timing(close: np.ndarray, returns: np.ndarray, reading: Reading) -> N
             )
 
 
-def _before(values: np.ndarray) -> np.ndarray:
-    """Each stock's last value before each row."""
-    return pd.DataFrame(values, copy=False).ffill().shift().to_numpy()
-
-
 def _factor_steps(close: np.ndarray, factor: np.ndarray | None, usual_power: int) -> np.ndarray | None:
     """The steps of a column of adjustment factors; None if there is none, or it changes too often to be one.
 
@@ -129,11 +118,11 @@ def _factor_steps(close: np.ndarray, factor: np.ndarray | None, usual_power: int
     close = np.where(close > 0, close, np.nan)
     filled = np.where(np.isnan(close), np.nan, np.where(factor > 0, factor, 1))
     is_set = (filled != 1) & ~np.isnan(filled)
-    is_for_the_day_alone = 2 * np.count_nonzero(is_set & (_before(filled) == 1)) > np.count_nonzero(is_set)
+    is_for_the_day_alone = 2 * np.count_nonzero(is_set & (last_before(filled) == 1)) > np.count_nonzero(is_set)
     levels = np.where((factor > 0) & ~np.isnan(close), factor, np.nan)
-    steps = np.nan_to_num(filled if is_for_the_day_alone else levels / _before(levels), nan=1, posinf=1)
+    steps = np.nan_to_num(filled if is_for_the_day_alone else levels / last_before(levels), nan=1, posinf=1)
 
-    moves = np.log(close / _before(close))
+    moves = np.log(close / last_before(close))
     stepped = (np.abs(steps - 1) > _ROUNDING) & np.isfinite(moves)
     if np.count_nonzero(stepped) > _MOST_STEPS * np.count_nonzero(np.isfinite(moves)):
         return None
@@ -155,7 +144,7 @@ def _stated_steps(close: np.ndarray, stated: np.ndarray) -> np.ndarray | None:
 
     The column may be the previous close, or the change from it as a fraction, in percent or in money.
     """
-    before = _before(np.where(close > 0, close, np.nan))
+    before = last_before(np.where(close > 0, close, np.nan))
     for previous in (stated, close / (1 + stated), close / (1 + stated / 100), close - stated):
         steps = before / previous
         known = np.isfinite(steps) & (steps > 0)

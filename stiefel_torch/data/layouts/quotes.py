@@ -72,6 +72,16 @@ class Quotes:
     delistings: pd.DataFrame | None = None
 
 
+def last_before(values: np.ndarray) -> np.ndarray:
+    """Each stock's last value before each row."""
+    return pd.DataFrame(values, copy=False).ffill().shift().to_numpy()
+
+
+def last_positive(values: np.ndarray) -> np.ndarray:
+    """Each stock's last positive value."""
+    return values[len(values) - 1 - (values[::-1] > 0).argmax(axis=0), np.arange(values.shape[1])]
+
+
 def show_date(date: object) -> str:
     """A date without a time of midnight."""
     return str(date).removesuffix(" 00:00:00")

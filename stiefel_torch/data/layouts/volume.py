@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from stiefel_torch.data.layouts.quotes import last_before, last_positive
+
 _LEAST_SPLIT = 1.2  # a smaller step is lost in the noise of volume, or in the day's range of prices
 _SPLIT_ROWS = 10  # on either side of a split, over which volume is compared
 _BENEFIT_OF_DOUBT = 0.15  # for the usual kind of volume, since that of a single split may mislead
@@ -10,16 +12,18 @@ _STEADY = 0.02  # in logs to base ten: a close is seldom 5% from its day's mean 
 _STRAY_SHARE = 0.01  # of the rows, in which a stated amount may just be wrong
 
 
-def adjust_volume(fields: dict[str, np.ndarray], scale: np.ndarray, *, is_raw: bool, is_vendors: bool = False) -> None:
+def adjust_volume(
+    fields: dict[str, np.ndarray], scale: np.ndarray, *, is_raw: bool, up_to_download: bool = False
+) -> None:
     """Make the adjusted price times volume the value traded. `scale` is that price over the one that was traded.
 
     Value traded does not jump at a split. So volume that jumps there is as it was traded, and volume that does not has
-    been adjusted for splits. Where no split tells, `is_raw` is what such a file usually has. If the scale
-    `is_vendors`, it also holds the splits after the file's end, and so does adjusted volume.
+    been adjusted for splits. Where no split tells, `is_raw` is what such a file usually has. A vendor's own
+    adjustment runs `up_to_download`, so it also holds the splits after the file's end, and so does adjusted volume.
     """
     if (volume := fields.get("volume")) is None:
         return
-    steps = scale / pd.DataFrame(scale, copy=False).ffill().shift().to_numpy()
+    steps = scale / last_before(scale)
     is_split = np.isfinite(steps) & (np.abs(np.log(steps)) > np.log(_LEAST_SPLIT))
     rows, stocks = np.nonzero(is_split)
     window = pd.DataFrame(
@@ -32,8 +36,8 @@ def adjust_volume(fields: dict[str, np.ndarray], scale: np.ndarray, *, is_raw: b
     if is_raw and followed < 0.5 - _BENEFIT_OF_DOUBT:
         splits = np.where(is_split, steps, 1).cumprod(axis=0)
         volume *= splits / splits[-1]  # back to the shares of each day
-        if is_vendors:
-            volume *= pd.DataFrame(scale, copy=False).ffill().to_numpy()[-1]
+        if up_to_download:
+            volume *= last_positive(scale)
     if is_raw or followed > 0.5 + _BENEFIT_OF_DOUBT:
         volume /= scale
 
