@@ -28,6 +28,7 @@ _ONE_OF_SEVERAL = r"[^,;|\s'\"\[\]]+"  # tickers in one cell, also as Python pri
 _FOR_PRICES_ALONE = r"(, or set|; set| or) data\.(decimal|date_column)[^;]*|, or list it in data\.missing"
 # How a spreadsheet is told that a ticker is text, and no formula or number.
 _AS_TEXT = r"""^'([-=+@\d].*)|^="(.*)"$"""
+_DECIMAL_COMMA = r"^\W*(?:0,\d|[\d.]*\d,(?:\d\d?|\d{4,})\W*$|\d+\.\d{3},\d)"
 _HEAD_ROWS = 30
 _MOST_KINDS = 12
 
@@ -114,10 +115,11 @@ class Listing:
         return cells[~cells.isin([cell for cell in cells.unique() if is_missing(cell) and cell != "NA"])]
 
     def numbers(self, role: str) -> pd.Series:
-        """A comma before three digits groups thousands in money and in shares."""
-        with_comma = self[role][self[role].str.contains(",")]
-        are_thousands = role != "weight" and len(with_comma) and with_comma.str.contains(r"[1-9]\d*,\d{3}\b").all()
-        settings = DataSettings(decimal="point" if are_thousands else "auto")
+        """In money and in shares, a comma before three digits groups thousands, unless the file has decimal commas."""
+        decimal = "auto"
+        if role in ("value", "shares") and self[role].str.contains(",").any():
+            decimal = "comma" if self.rows.stack().str.contains(_DECIMAL_COMMA).any() else "point"
+        settings = DataSettings.parse({"decimal": decimal})
         return parse_numbers(self[role].to_frame(), settings, self.rows.index).iloc[:, 0]
 
     def dates(self, cells: pd.Series, kind: str = "date") -> pd.Index:

@@ -100,6 +100,13 @@ def test_a_total_is_no_holding(file, total):
     assert "set aside 2 of its rows" in account
 
 
+def test_three_decimals_after_a_comma_are_not_thousands(file):
+    held, _ = read_holdings(file("ticker;shares;price|QAA;2,500;20,50|CASH;48,750;"), BARS, DataSettings())
+    assert held["QAA"] == pytest.approx(0.5125)
+    with pytest.raises(StiefelError, match="may be decimal or group thousands"):
+        read_holdings(file("ticker;shares;price|QAA;10;20,125|CASH;100;"), BARS, DataSettings())
+
+
 def test_shares_are_valued_at_the_price_that_was_traded(file):
     hfq = read_bars(CASES / "adjusted_bars_raw_volume.csv")  # QAA's adjusted close is 40 times its price
     held, account = read_holdings(file("ticker,shares|QAA,10|CASH,1000"), hfq, DataSettings())
