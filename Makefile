@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
 # The pins were tested on Linux. Elsewhere some have no wheel, so pip takes the newest releases that have one.
 VERSIONS := $(if $(filter Linux,$(shell uname -s)),--constraint constraints.txt,--prefer-binary)

@@ -6,12 +6,10 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from stiefel_torch.config.base import Section, flatten
 from stiefel_torch.errors import StiefelError
-
-Settings = TypeVar("Settings", bound=Section)
 
 PATH_KEYS = ("path", "universe", "groups")  # the keys of [data] that can name a file
 
@@ -23,7 +21,7 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
-def load(
+def load[Settings: Section](
     kind: type[Settings], source: str | None, data: str | Path | None = None, overrides: Iterable[str] = ()
 ) -> Settings:
     """Defaults, then the file or preset `source`, then `overrides` and the data file."""

@@ -6,12 +6,10 @@ nothing outlives that work, and a user who edits their data and fits again gets 
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any, cast
 
 
-def shared(function: Function) -> Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """Keep `function(owner, *arguments)` in the dict `owner.cache`, as `functools.cached_property` would.
 
     An owner whose cache is None keeps nothing. Callers must not change a result.

@@ -2,12 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-
-Training = TypeVar("Training")
-Inputs = TypeVar("Inputs")
 
 
 class Checkpoint(NamedTuple):
@@ -18,7 +15,7 @@ class Checkpoint(NamedTuple):
     curves: Mapping[str, float]
 
 
-class Method(ABC, Generic[Training, Inputs]):
+class Method[Training, Inputs](ABC):
     """A model or a baseline. Subclass `PanelMethod` for prices, or `RankingMethod` for a feature table.
 
     Attributes:

@@ -7,14 +7,11 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from stiefel_torch.errors import StiefelError
-
-Task = TypeVar("Task")
-Output = TypeVar("Output")
 
 CONNECT_SECONDS = 5
 RESTART_SECONDS = 15  # time for a Dask nanny to start its dead worker again
@@ -29,7 +26,9 @@ def check(scheduler: str | None) -> None:
             pass
 
 
-def run(work: Callable[[Task], Output], tasks: Sequence[Task], scheduler: str) -> Iterator[tuple[Task, Output]]:
+def run[Task, Output](
+    work: Callable[[Task], Output], tasks: Sequence[Task], scheduler: str
+) -> Iterator[tuple[Task, Output]]:
     """Yield each task with `work(task)`, as they end. `work` goes to each worker once."""
     with _connect(scheduler) as client:
         import distributed

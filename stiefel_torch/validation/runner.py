@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 import safetensors.numpy
@@ -12,14 +12,12 @@ from threadpoolctl import ThreadpoolController
 
 from stiefel_torch.validation import cluster, workers
 
-Task = TypeVar("Task")
-Output = TypeVar("Output")
 Reporter = Callable[[str, int, int], None]  # is told a stage's name, how much of it is done, and how much there is
 
 POOL_FROM_SECONDS = 10.0  # a new process spends about five on imports, which two cores win back on ten of work
 
 
-class Work(ABC, Generic[Task, Output]):
+class Work[Task, Output](ABC):
     """Tasks whose outputs do not depend on one another, nor on their order. It is sent to each worker once."""
 
     @abstractmethod
@@ -75,7 +73,7 @@ class Runner:
     report: Reporter = silent
     uses_cores: bool = True
 
-    def run(self, work: Work[Task, Output]) -> Iterator[tuple[Task, Output]]:
+    def run[Task, Output](self, work: Work[Task, Output]) -> Iterator[tuple[Task, Output]]:
         """Yield each task with its output: first those that were kept, and then the others as they end."""
         tasks, waiting = work.tasks(), []
         for task in tasks:
@@ -102,7 +100,7 @@ class Runner:
                 done += 1
                 self.report(work.title(task), done, len(tasks))
 
-    def placed(self, work: Work[Task, Any], tasks: list[Task]) -> tuple[list[Task], list[Task]]:
+    def placed[Task](self, work: Work[Task, Any], tasks: list[Task]) -> tuple[list[Task], list[Task]]:
         """The tasks to run in this process, and those for the cluster or for worker processes."""
         if self.scheduler:
             return [], tasks
@@ -112,7 +110,7 @@ class Runner:
             return tasks, []
         return [task for task in tasks if task not in movable], list(movable)
 
-    def _kept(self, work: Work[Task, Output], task: Task, output: Output) -> Output:
+    def _kept[Task, Output](self, work: Work[Task, Output], task: Task, output: Output) -> Output:
         if self.store is not None and (file := work.file(task)):
             self.store.keep(file, _packed(output))
         return output

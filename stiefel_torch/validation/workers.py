@@ -9,12 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from stiefel_torch.errors import StiefelError, writing
-
-Task = TypeVar("Task")
-Output = TypeVar("Output")
 
 _IDLE_SECONDS = 10  # after which a worker ends, and frees its copy of the data, even if its parent was killed
 
@@ -27,7 +24,7 @@ def cores() -> int:
     return cpu_count(only_physical_cores=True)
 
 
-def run(work: Callable[[Task], Output], tasks: Sequence[Task]) -> Iterator[tuple[Task, Output]]:
+def run[Task, Output](work: Callable[[Task], Output], tasks: Sequence[Task]) -> Iterator[tuple[Task, Output]]:
     """Yield each task with `work(task)`, as they end. `work` goes to each worker once."""
     import cloudpickle
     from joblib import Parallel, delayed, parallel_config

@@ -135,7 +135,7 @@ def test_folders(tmp_path, form):
         if form == "parquet":
             frame.to_parquet(tmp_path / f"{stock}.parquet")
         elif form == "titled":
-            save(tmp_path, f"Bars of {stock}\n\n" + frame.to_csv(lineterminator=",\n") + "\n", f"{stock}.csv")
+            save(tmp_path, f"Bars of {stock}\n\n" + frame.to_csv().replace("\n", ",\n") + "\n", f"{stock}.csv")
         elif form == "each its own":
             texts = [frame.drop(columns="Adj Close").to_csv(), frame.to_csv() + "Total,,,,,,1\n", frame.to_csv()]
             save(tmp_path, texts[number], f"{stock}.csv")

@@ -138,6 +138,9 @@ def pretended_gpu():
     """Make PyTorch seem to have a GPU, on this thread."""
     with (
         mock.patch("torch.cuda.is_available", return_value=True),
+        # A build for CUDA would go on to ask the driver.
+        mock.patch("torch.accelerator.current_accelerator", return_value=None),
+        mock.patch("torch.backends.cudnn.is_acceptable", return_value=False),
         mock.patch("torch.cuda.manual_seed_all", _reseeded),
         mock.patch("torch.Generator", Generator),
         PretendedGPU() as gpu,

@@ -139,13 +139,13 @@ def _data_rows(body: pa.Table, shape: _Shape, header: list[list[str]]) -> tuple[
             break
     _check_repeats(body.take(doubtful[repeated & (doubtful < length)]), header)
     keep[doubtful[repeated]] = False
-    keep = np.flatnonzero(keep[:length])
+    kept = np.flatnonzero(keep[:length])
 
-    last = [text_rows(body, [row], shape.columns)[0] for row in np.intersect1d(keep[-_FOOTER_ROWS:], doubtful)]
+    last = [text_rows(body, [row], shape.columns)[0] for row in np.intersect1d(kept[-_FOOTER_ROWS:], doubtful).tolist()]
     footer = 0
-    while last and keep[-1 - footer] in doubtful[-2 * _HEAD_ROWS :] and _is_footer(last.pop(), shape):
+    while last and kept[-1 - footer] in doubtful[-2 * _HEAD_ROWS :] and _is_footer(last.pop(), shape):
         footer += 1
-    return keep[: len(keep) - footer], footer + int((filled[:length] == 1).sum()), length
+    return kept[: len(kept) - footer], footer + int((filled[:length] == 1).sum()), length
 
 
 def _check_repeats(rows: pa.Table, header: list[list[str]]) -> None:

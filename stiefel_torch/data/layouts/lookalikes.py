@@ -115,7 +115,7 @@ def _are_plain_averages(prices: np.ndarray, others: np.ndarray) -> np.ndarray:
     last = np.arange(len(prices))[-max(_FEWEST_ROWS, len(prices) // 10) :][-_FEWEST_ROWS_FOR_TICKERS:]
     if len(prices) <= len(last):
         return np.zeros(others.shape[1], bool)
-    lengths = np.arange(2, min(last[0] + 1, _LONGEST_AVERAGE) + 1)[:, None]
+    lengths = np.arange(2, min(int(last[0]) + 1, _LONGEST_AVERAGE) + 1)[:, None]
     sums = np.r_[0, prices.cumsum()]
     means = (sums[last + 1] - sums[last + 1 - lengths]) / lengths
     errors = np.abs(means[:, :, None] - others[last]).mean(axis=1).min(axis=0)

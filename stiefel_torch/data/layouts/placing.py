@@ -82,7 +82,7 @@ def from_records(
         values, kept = fields[VALUE][keep], placed[VALUE][places]
         if (conflicts := ~np.isclose(kept, values, rtol=1e-12, atol=0)).any():
             at = int(conflicts.argmax())
-            last = np.flatnonzero(places == places[at])[-1]
+            last = int(np.flatnonzero(places == places[at])[-1])
             error = ConflictError(
                 f"conflicting duplicate rows: {tickers[stock_codes[at]]!r} on "
                 f"{show_date(index[ranks[date_codes[at]]])} is both {float(values[at])} and {float(kept[at])}"

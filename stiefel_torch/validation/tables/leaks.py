@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from scipy.stats import median_abs_deviation
@@ -12,8 +11,6 @@ from stiefel_torch.inputs.features import ranked, z_scored
 from stiefel_torch.methods.tables.base import Sample
 from stiefel_torch.validation.tables.labels import PredictedPeriod
 from stiefel_torch.validation.tables.overlap import gap_for, gap_needed
-
-Item = TypeVar("Item")
 
 _PERIODS = 40  # enough for every check here
 _LIKE_THE_TARGET = 0.8  # a mean Spearman; the best known predictors of returns reach about 0.1
@@ -85,6 +82,6 @@ def twins_among_guides(periods: Sequence[PredictedPeriod]) -> str | None:
     )
 
 
-def _some(items: Sequence[Item]) -> Sequence[Item]:
+def _some[Item](items: Sequence[Item]) -> Sequence[Item]:
     """About `_PERIODS` of them, evenly spread."""
     return items[:: math.ceil(len(items) / _PERIODS) or 1]

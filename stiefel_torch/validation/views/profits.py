@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +11,6 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import Result
 
-AnyResult = TypeVar("AnyResult", bound=Result)
 Row = dict[str, Any]
 
 TRADING_TABLES = ("report", "book")  # of a config: the settings that no fit depends on
@@ -55,7 +54,7 @@ def net_curves(books: Books) -> pd.DataFrame:
     return pd.DataFrame({method: series(books, method, books.timing)["net"] for method in methods}).cumsum()
 
 
-def traded_again(result: AnyResult, changes: Mapping[str, Any]) -> AnyResult:
+def traded_again[AnyResult: Result](result: AnyResult, changes: Mapping[str, Any]) -> AnyResult:
     """`result`, with its saved predictions traded under these dotted keys of `[report]` and `[book]`.
 
     Nothing is refitted. The books, the answer to `pays` and its sentence change, and a veto stays in force.

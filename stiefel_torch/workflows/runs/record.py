@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from stiefel_torch.workflows.runs.storage import Lazy, read_arrays, read_table
 
 _FIELD = "field:"  # begins the name of each of the market's fields among its arrays
 
-Content: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
+type Content = pd.DataFrame | Mapping[str, np.ndarray]
 
 
 def finish(folder: RunFolder, result: Result) -> None:
