@@ -37,7 +37,8 @@ class BarExamples:
     def __init__(self, data: PanelInputs, settings: ModelSettings) -> None:
         self.selection = Selection.of(data.panel.fields, settings.inputs, settings.depth)
         device = choose_device(settings.device, data.panel.returns.size)
-        self.stocks: Any = np.flatnonzero(self.selection.market(data, device).members.any(0).cpu().numpy())
+        stocks: Any = np.flatnonzero(self.selection.market(data, device).members.any(0).cpu().numpy())
+        self.stocks = stocks
         returns = self._sound_returns(data, device).to(getattr(torch, settings.dtype))[:, self.stocks]
         too_new = ~self.selection.ready(data, settings.min_history, device)[:, self.stocks]
 
@@ -46,7 +47,7 @@ class BarExamples:
             return forward_sum(returns, horizon, settings.delay + 1).masked_fill(too_new, torch.nan)
 
         stocks_with_target = count(~ahead(max(settings.horizons)).isnan())[:, 0]
-        self.rows: Any = np.flatnonzero(stocks_with_target.cpu().numpy() >= MIN_STOCKS)
+        self.rows: np.ndarray = np.flatnonzero(stocks_with_target.cpu().numpy() >= MIN_STOCKS)
         if len(self.rows) < MIN_DAYS:
             raise StiefelError(_why_too_little(data.panel, settings, len(self.rows)))
         rows = as_slice(self.rows)
