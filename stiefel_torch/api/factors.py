@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from stiefel_torch.api.arguments import panel_for, plain
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.training import TrainingSettings
-from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.fast.objective import LinearObjective
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
@@ -20,9 +19,10 @@ from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.goals.preparation import objective_of
 from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.methods.registry import model_for
+from stiefel_torch.validation.panels.books import check_book
 from stiefel_torch.validation.panels.overlap import overlapping_returns
 from stiefel_torch.validation.panels.scoring import Scorer
-from stiefel_torch.workflows.predict.panel import output_for, scores_at_each_close
+from stiefel_torch.workflows.predict.panel import at_each_close, output_for, predictions
 from stiefel_torch.workflows.runs.models import with_start
 
 _DEFAULT = ModelSettings()
@@ -41,7 +41,7 @@ class StiefelFactors(BaseEstimator):
         goal: "forecast" (later dates), "trade" (profit after costs), "transfer" (other stocks) or "in_sample".
         depth: How many past periods a score may use.
         factors: The columns of A.
-        horizons: The lengths of the forward returns that share A.
+        horizons: The lengths of the forward returns that share A; by default 1, and 1, 5 and 21 under "trade".
         delay: Periods between the last input and the start of the target; by default 0, and 1 under "trade".
         inputs: The fields to learn from; by default all of the bars. ["returns"] gives the plain filter.
         head: "linear" for a plain beta on channels, "network" to add a small network, or "auto". Naming one makes
@@ -67,6 +67,7 @@ class StiefelFactors(BaseEstimator):
         init: "covariance", "random", or the folder of a saved run.
         transfer: The config's `[transfer]` table.
         forecast: The config's `[forecast]` table.
+        book: The config's `[book]` table: under "trade", the mandate that the weights keep to.
 
     Attributes:
         A_: For the plain filter (depth, factors), and row k weighs lag k + 1.
@@ -89,7 +90,7 @@ class StiefelFactors(BaseEstimator):
         *,
         depth: int = _DEFAULT.depth,
         factors: int = _DEFAULT.factors,
-        horizons: Sequence[int] = tuple(_DEFAULT.horizons),
+        horizons: Sequence[int] | None = None,
         delay: int | None = None,
         inputs: Sequence[str] | None = None,
         head: str = _DEFAULT.head,
@@ -114,6 +115,7 @@ class StiefelFactors(BaseEstimator):
         init: str | Path = _DEFAULT.training.init,
         transfer: Mapping[str, Any] | None = None,
         forecast: Mapping[str, Any] | None = None,
+        book: Mapping[str, Any] | None = None,
     ) -> None:
         # scikit-learn asks that each parameter be stored as it is, under its own name.
         for name, value in dict(locals()).items():
@@ -124,6 +126,8 @@ class StiefelFactors(BaseEstimator):
         """Fit on all of `returns`, a frame or Bars. The targets are its own later rows, so `y` is ignored."""
         settings = self.settings()
         panel = panel_for(returns, settings, marks=settings.goal != "in_sample")
+        if settings.goal == "trade":
+            check_book(panel, settings.traded_book)
         model = with_start(model_for(settings, panel.fields, self.user_parts()))
         self.method_: PanelMethod = model.fit(PanelInputs(panel))
         arrays, ending = self.method_.arrays(), self.method_.training
@@ -136,10 +140,12 @@ class StiefelFactors(BaseEstimator):
     def predict(self, returns: Any, horizon: int | None = None) -> pd.DataFrame:
         """Dates down and stocks across. Row t is made from earlier rows, and aims at the return of row t + `delay`.
 
-        It is a score to rank by, not an expected return; under "trade" it is the weight to hold. A stock with too
-        little history has NaN, as all have in the plain filter's first `depth` rows.
+        It is a score to rank by, not an expected return; A stock with too little history has NaN, as all have in the
+        plain filter's first `depth` rows. Under "trade" it is the weight to hold, valued at the last of those rows'
+        closes, for a book that has traded since the first score.
         """
-        panel, scores = self._scores(returns, horizon, marks=False)
+        data = self._inputs(returns, marks=False)
+        panel, scores = data.panel, predictions(self.method_, data, output_for(self.settings_, horizon))
         predicted = pd.DataFrame(scores[:-1], panel.returns.index, panel.returns.columns, copy=False)
         reordered = isinstance(returns, pd.DataFrame) and not returns.index.equals(predicted.index)
         return predicted.loc[returns.index] if reordered else predicted
@@ -148,14 +154,19 @@ class StiefelFactors(BaseEstimator):
         """Each stock's score after the last row, as `stiefel predict` gives it; NaN for one that is left out."""
         check_is_fitted(self)
         data, output = PanelInputs(panel_for(returns, self.settings_)), output_for(self.settings_, horizon)
-        return scores_at_each_close(self.method_, data, output).iloc[-1].rename("score")
+        return (
+            at_each_close(self.method_, data, output, as_weights=self.settings_.goal == "trade")
+            .iloc[-1]
+            .rename("score")
+        )
 
     def score(self, returns: Any, y: None = None, horizon: int | None = None) -> float:
         """The mean cosine from row `depth` on, after the market's move is removed if `market` says so.
 
         It is the less favourable of the scores with and without doubtful returns; `validate` shows both.
         """
-        panel, scores = self._scores(returns, horizon, marks=True)
+        data = self._inputs(returns, marks=True)
+        panel, scores = data.panel, self.method_.predict(data, output_for(self.settings_, horizon))
         periods = range(self.settings_.depth, len(panel.returns))
         score = np.nan
         if periods:
@@ -192,12 +203,11 @@ class StiefelFactors(BaseEstimator):
                 raise StiefelError(f"{name} cannot be {part!r}: see the parameters of StiefelFactors")
         return objects
 
-    def _scores(self, returns: Any, horizon: int | None, marks: bool) -> tuple[Panel, np.ndarray]:
+    def _inputs(self, returns: Any, marks: bool) -> PanelInputs:
         check_is_fitted(self)
-        output = output_for(self.settings_, horizon)
         panel = panel_for(returns, self.settings_, marks or self.method_.reads_doubts)
         self.method_.check_history(panel, ahead=1)
-        return panel, self.method_.predict(PanelInputs(panel), output)
+        return PanelInputs(panel)
 
 
 def mean_cosine_loss(returns: Any, goal: str = "in_sample", **parameters: Any) -> LinearObjective:

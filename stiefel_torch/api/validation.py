@@ -10,7 +10,9 @@ from stiefel_torch.config.base import flatten
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.registry import OWN
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.market.periods import chosen_rows
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.data.reader import with_benchmark
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.targets import check_size
@@ -19,7 +21,7 @@ from stiefel_torch.methods.registry import baselines_for, model_for
 from stiefel_torch.methods.user import UserModel
 from stiefel_torch.report.result import ResultWithPlots, with_plots
 from stiefel_torch.validation.experiment import Experiment
-from stiefel_torch.validation.panels.books import book_settings
+from stiefel_torch.validation.panels.books import check_book
 from stiefel_torch.validation.panels.dataset import PanelDataset
 from stiefel_torch.validation.panels.rules import shared_rules
 from stiefel_torch.workflows.runs import record
@@ -57,8 +59,10 @@ def validate(
     configs = {name: _config_of(model, settings) for name, model in ours.items()}
     config = next(iter(configs.values())) if configs else TrainConfig.parse(_with_keywords({}, settings))
     rules = shared_rules(configs, data.fields if isinstance(data, Panel) else ()) if configs else config
-    panel = panel_for(data, rules)
+    panel = with_benchmark(panel_for(data, rules), rules.data.benchmark, rules.data)
+    panel = panel.narrowed(chosen_rows(panel.returns.index, rules.data))
     check_size(panel.returns.shape, rules)
+    check_book(panel, rules.traded_book)
 
     methods: dict[str, PanelMethod] = {}
     for name, model in named.items():
@@ -74,7 +78,7 @@ def validate(
         for name, baseline in baselines_for(rules, panel.fields).items():
             methods[f"{name} (baseline)" if name in methods else name] = baseline
 
-    config = config.model_copy(update={"book": book_settings(rules), "report": rules.report})
+    config = config.model_copy(update={"book": rules.traded_book, "report": rules.report})
     experiment = Experiment("train", PanelDataset(panel, config, rules=rules), methods, judged)
     return with_plots(experiment.run() if out is None else saved(experiment, Path(out))[1])
 
@@ -102,8 +106,8 @@ def _named(models: Any) -> dict[str, Any]:
 
 
 def _config_of(model: StiefelFactors, keywords: Mapping[str, Any]) -> TrainConfig:
-    """The model's settings, with the keywords on top. An unset delay follows the goal, whichever of them gives it."""
-    own = model.settings().model_dump(exclude={"delay"} if model.delay is None else None)
+    """The model's settings, with the keywords on top. What is unset follows the goal, whichever gives it."""
+    own = model.settings().model_dump(exclude={key for key in ("delay", "horizons") if getattr(model, key) is None})
     return TrainConfig.parse(_with_keywords(own, keywords))
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from stiefel_torch.cli.display import interval, say, show_table
 from stiefel_torch.cli.results import BOOK_HEADERS, book_cells, book_terms, has_profits, settings_text
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.validation.books.result import LIMITS
 from stiefel_torch.validation.comparison import Comparison, compare
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS
@@ -49,15 +48,16 @@ def _model_score(result: Result, name: str) -> str:
 
 
 def _show_books(runs: Sequence[tuple[SavedRun, Result]]) -> None:
-    rows = []
+    rows, limits = [], []
     for run, result in runs:
         books = result.books
         if books is not None and has_profits(books) and result.model in books.headline.index:
             rows.append([str(run.path), book_terms(books), *book_cells(books.headline.loc[result.model])])
+            limits.append(books.limits)
     if rows:
         say("")
         show_table(["On later dates", "traded", *BOOK_HEADERS], [rows])
-        say(LIMITS, "")
+        say(*dict.fromkeys(limits), "")
 
 
 def _show_difference(path: Path, first_path: Path, first: Result, comparison: Comparison) -> None:

@@ -122,7 +122,7 @@ def predict(
     history: Annotated[Path | None, typer.Option(help="Also write every date's scores to this CSV file.")] = None,
     horizon: Annotated[int | None, typer.Option(help="Which of the run's horizons. By default, the first.")] = None,
     holdings: Annotated[
-        Path | None, typer.Option(help="For a trade run, a file of the weights held now: adds the trades to make.")
+        Path | None, typer.Option(help="A file of what is held now: gives the orders of the run's book.")
     ] = None,
     overrides: Set = None,
 ) -> None:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from stiefel_torch.cli.display import interval, number, say, show_table
 from stiefel_torch.config.run import RANDOM_SEARCH
-from stiefel_torch.validation.books.result import LIMITS, Books
+from stiefel_torch.validation.books.result import Books, estimate_in
 from stiefel_torch.validation.estimates import ProtocolScores
+from stiefel_torch.validation.readings import interval_text
 from stiefel_torch.validation.result import DOUBTFUL, Result, Standing, Sweep
 from stiefel_torch.validation.splits import IN_SAMPLE, OTHER_STOCKS
 from stiefel_torch.workflows.runs.storage import SUBMISSION
@@ -33,7 +34,9 @@ def show_run(folder: Path, result: Result) -> None:
         rows = [[f" {method}", *book_cells(row)] for method, row in result.books.headline.iterrows()]
         say("")
         show_table([f"Traded {book_terms(result.books)}", *BOOK_HEADERS], [rows])
-        say(LIMITS)
+        say(result.books.limits)
+        if result.books.fund:
+            _show_fund(result.books)
     answers = " ".join(f"{question.capitalize()}: {answer}." for question, answer in result.answers.items())
     say("", *result.verdict, *result.notes, "", answers, f"Saved in {folder}")
     if (folder / SUBMISSION).exists():
@@ -70,6 +73,31 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     return ", ".join(
         f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}" for key, value in settings.items()
     )
+
+
+def _show_fund(books: Books) -> None:
+    """The model's book beside its benchmark, by year and by size."""
+    fund = books.fund
+
+    def figure(row: Mapping[str, Any], name: str, form: str) -> str:
+        return f"{number(row[name], form)} ({interval_text(estimate_in(row, name), form)})"
+
+    say(
+        "",
+        f"Against {fund['benchmark']}: an excess return of {figure(fund, 'excess_return', '.1%')} a year, a tracking "
+        f"error of {figure(fund, 'tracking_error', '.1%')}, and an information ratio of "
+        f"{figure(fund, 'information_ratio', '.2f')}.",
+    )
+    if fund["breaches"]:
+        say(f"In {fund['breaches']:,} periods, too little could be traded to keep the mandate.")
+    columns = ["fund", "benchmark", "excess", "tracking_error", "turnover"]
+    years = [
+        [f" {row['year']}", *(number(row[name], ".1%") for name in columns)] for row in books.years.to_dict("records")
+    ]
+    show_table(["Year", *(name.replace("_", " ") for name in columns)], [years])
+    if not books.capacity.empty:
+        sizes = (f"{row.excess_return:.1%} at {row.capital:,.0f}" for row in books.capacity.itertuples())
+        say(f"Excess return by capital: {'; '.join(sizes)}.")
 
 
 def _show_scores(result: Result) -> None:

@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 from pydantic import Field, field_validator
 
 from stiefel_torch.config.base import Section
+from stiefel_torch.config.dates import Date
 
 
 class DataSettings(Section):
@@ -20,6 +21,14 @@ class DataSettings(Section):
     groups: str | None = Field(
         None, min_length=1, description="A file that gives each stock's group, such as its sector."
     )
+    benchmark: str | None = Field(
+        None,
+        min_length=1,
+        description="What a long-only book is measured against: an index among the data's tickers, or a file of its "
+        "levels or of its weights. If unset, the members' mean.",
+    )
+    start: Date | None = Field(None, description="Leave out the rows before this date, month, quarter or year.")
+    end: Date | None = Field(None, description="Leave out the rows after it.")
 
     table: int | str | None = Field(
         None, description="Which table or sheet to read when there are several: its number from 1, or its title."
@@ -89,6 +98,11 @@ class DataSettings(Section):
         "returns", description="Which simulated market is used when there is no `path`: returns, or whole bars."
     )
     max_cells: int = Field(200_000_000, gt=0, description="The size limit, in dates times stocks.")
+
+    @field_validator("benchmark", mode="before")
+    @classmethod
+    def _code_as_text(cls, name: object) -> object:
+        return str(name) if type(name) is int else name  # as TOML reads 399300
 
     @field_validator("timezone")
     @classmethod

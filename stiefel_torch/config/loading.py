@@ -11,7 +11,7 @@ from typing import Any
 from stiefel_torch.config.base import Section, flatten
 from stiefel_torch.errors import StiefelError
 
-PATH_KEYS = ("path", "universe", "groups")  # the keys of [data] that can name a file
+PATH_KEYS = ("path", "universe", "groups", "benchmark")  # the keys of [data] that can name a file
 
 
 def presets() -> dict[str, Path]:
@@ -58,7 +58,8 @@ def with_paths_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
     for key in PATH_KEYS:
         if isinstance(data, dict) and isinstance(data.get(key), str) and data[key]:
             path = folder / Path(data[key]).expanduser()
-            if key == "path" or path.suffix or path.exists():  # and not a rule, such as "top 300"
+            # It may also be a rule, such as "top 300", or a ticker, such as "000300.SH".
+            if key == "path" or path.exists() or (path.suffix and key != "benchmark"):
                 changes[f"data.{key}"] = str(path.resolve())
     return with_changes(values, changes)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
+from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.goals import ForecastSettings, TransferSettings
 from stiefel_torch.config.registry import Registry
 from stiefel_torch.config.training import TrainingSettings
@@ -56,7 +57,10 @@ class ModelSettings(Section):
     depth: int = Field(250, ge=1, le=2500, description="How many past returns a prediction uses: the rows of A.")
     factors: int = Field(10, ge=1, description="The columns of A.")
     horizons: list[Annotated[int, Field(ge=1)]] = Field(
-        [1], min_length=1, max_length=64, description="Forward returns, in periods, that share A with a beta each."
+        [1],
+        min_length=1,
+        max_length=64,
+        description="Forward returns, in periods, that share A with a beta each; [1, 5, 21] under `trade`.",
     )
     delay: int = Field(
         0, ge=0, le=1000, description="Periods between the last input and the start of the target; 1 under `trade`."
@@ -92,11 +96,13 @@ class ModelSettings(Section):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     transfer: TransferSettings = Field(default_factory=TransferSettings)
     forecast: ForecastSettings = Field(default_factory=ForecastSettings)
+    book: BookSettings = Field(default_factory=BookSettings)
 
     @model_validator(mode="before")
     @classmethod
-    def _trade_late(cls, values: Any) -> Any:
-        return {"delay": 1, **values} if isinstance(values, dict) and values.get("goal") == "trade" else values
+    def _trade_defaults(cls, values: Any) -> Any:
+        is_trade = isinstance(values, dict) and values.get("goal") == "trade"
+        return {"delay": 1, "horizons": [1, 5, 21], **values} if is_trade else values
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -112,6 +118,14 @@ class ModelSettings(Section):
         if self.market != "auto":
             return self.market
         return "mean" if GOALS[self.goal].protocol == "later_dates" else "none"
+
+    @property
+    def traded_book(self) -> BookSettings:
+        """`book`, with what the goal and `neutral` imply."""
+        implied: dict[str, Any] = {"neutral": True} if self.neutral == "groups" else {}
+        if self.goal == "trade" and self.book.kind != "top":
+            implied |= {"kind": "optimal", "holding": "auto"}
+        return self.book.model_copy(update=implied)
 
     def uses_channels(self, fields: Collection[str]) -> bool:
         """Whether the model reads channels of data that have these `fields`, rather than filtering their returns."""

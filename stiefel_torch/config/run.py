@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from stiefel_torch.config.base import Section
-from stiefel_torch.config.book import BookSettings, ReportSettings
+from stiefel_torch.config.book import ReportSettings
 from stiefel_torch.config.data import DataSettings
+from stiefel_torch.config.dates import Date, Every
 from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.registry import Registry
@@ -40,6 +41,13 @@ class ValidationSettings(Section):
     refits: Literal["auto"] | Annotated[int, Field(ge=0, le=1000)] = Field(
         "auto", description="The most walk-forward refits; 0 skips them. `auto` is 8, and 4 for a model of channels."
     )
+    test_from: Date | None = Field(
+        None,
+        description="The date, month, quarter or year from which the walk-forward, or a sweep's winner, is scored.",
+    )
+    refit_every: Every | None = Field(
+        None, description="Refit at the start of each `month`, `quarter`, `year` or `2 years`; or after so many rows."
+    )
     window: Literal["expanding", "rolling"] = Field(
         "expanding", description="Whether a refit uses all earlier dates, or only the last `train_days`."
     )
@@ -49,9 +57,11 @@ class ValidationSettings(Section):
     gap: int = Field(0, ge=0, description="Periods left out before each scored block, beyond what the horizon needs.")
 
     @model_validator(mode="after")
-    def _no_single_fold(self) -> Self:
+    def _consistent(self) -> Self:
         if self.folds == 1:
             raise ValueError("validation.folds cannot be 1: use 2 or more, or 0 to skip held-out stocks")
+        if self.refit_every is not None and self.refits != "auto":
+            raise ValueError("validation.refit_every sets the number of refits, so validation.refits cannot be set too")
         return self
 
 
@@ -97,7 +107,6 @@ class TrainConfig(ModelSettings):
     data: DataSettings = Field(default_factory=DataSettings)
     validation: ValidationSettings = Field(default_factory=ValidationSettings)
     baseline: BaselineSettings = Field(default_factory=BaselineSettings)
-    book: BookSettings = Field(default_factory=BookSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     sweep: SweepSettings = Field(default_factory=SweepSettings)
     chosen_on: ChosenOn | None = Field(

@@ -54,7 +54,7 @@ def _checked_space(nested: dict[str, Any]) -> dict[str, Any]:
     space = flatten(nested, is_leaf=lambda table: bool(table.keys() & {"low", "high"}))
     if not space:
         raise StiefelError("nothing to sweep: add a [sweep.space] table, or --set 'sweep.space.depth=[60, 250]'")
-    known = [key for key, _ in ModelSettings.settings()]
+    known = [key for key, _ in ModelSettings.settings() if not key.startswith("book.")]  # all trade one book
     for key, values in space.items():
         if key not in known:
             raise StiefelError(f"sweep.space: {key!r} is no setting of the model; {suggestion(key, known)}")

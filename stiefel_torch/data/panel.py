@@ -26,6 +26,7 @@ class Panel:
         groups: Each stock's group, such as its sector, with NaN for none; None if no groups were given.
         doubts_on_the_day: `doubts` as each stood on its own date, before any spike was undone; None if no spike was.
         last_prices: Each stock's last close as it was traded, to value shares by; None if unknown, or after a cut.
+        benchmark: An index's returns (dates,), or its weights at each close (dates, stocks); NaN where it is not known.
 
     Example:
         >>> bars = read_bars("prices/", universe=300)
@@ -41,6 +42,7 @@ class Panel:
     groups: pd.Series | None = None
     doubts_on_the_day: np.ndarray | None = None
     last_prices: np.ndarray | None = None
+    benchmark: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -71,7 +73,19 @@ class Panel:
             groups=None if self.groups is None else self.groups.iloc[columns],
             doubts_on_the_day=on_the_day,
             last_prices=None,
+            benchmark=None if self.benchmark is None else self.benchmark[(rows, columns)[: self.benchmark.ndim]],
         )
+
+    def narrowed(self, dates: range, stocks: Sequence[int] | None = None) -> "Panel":
+        """A `cut` that stands for the source: its summary describes what is left, and it keeps the last prices."""
+        if len(dates) == len(self.returns) and stocks is None:
+            return self
+        cut = self.cut(dates, stocks)
+        counts = _counts(cut.returns, cut.doubts)
+        if dates.stop < len(self.returns):
+            counts["dropped_last_rows"] = []
+        prices = self.last_prices if self.last_prices is None or stocks is None else self.last_prices[list(stocks)]
+        return replace(cut, summary=replace(self.summary, **counts), last_prices=prices)
 
     def doubted(self, causes: Collection[Doubt] = tuple(Doubt)) -> np.ndarray | None:
         """Which returns are doubtful for one of `causes`; None if none is."""
@@ -99,18 +113,19 @@ def describe(returns: pd.DataFrame, doubts: np.ndarray | None, source: str, layo
     if "frequency" not in facts:
         name, periods_per_year = frequency(returns.index)
         facts = {"frequency": name, "periods_per_year": periods_per_year} | facts
-    return Summary(
-        source,
-        layout,
-        stocks=returns.shape[1],
-        first_stocks=[str(stock)[:30] for stock in returns.columns[:6]],
-        dates=len(returns),
-        first_date=show_date(returns.index[0]),
-        last_date=show_date(returns.index[-1]),
-        missing=int(np.count_nonzero(np.isnan(returns.to_numpy()))),
-        doubts=count_doubts(doubts),
-        **facts,
-    )
+    return Summary(source, layout, **_counts(returns, doubts), **facts)
+
+
+def _counts(returns: pd.DataFrame, doubts: np.ndarray | None) -> dict[str, Any]:
+    return {
+        "stocks": returns.shape[1],
+        "first_stocks": [str(stock)[:30] for stock in returns.columns[:6]],
+        "dates": len(returns),
+        "first_date": show_date(returns.index[0]),
+        "last_date": show_date(returns.index[-1]),
+        "missing": int(np.count_nonzero(np.isnan(returns.to_numpy()))),
+        "doubts": count_doubts(doubts),
+    }
 
 
 def panel_from_returns(frame: pd.DataFrame, source: str, layout: str, **facts: Any) -> Panel:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -19,9 +20,13 @@ from stiefel_torch.data.layouts.arrange import arrange
 from stiefel_torch.data.layouts.folder import read_folder, ticker_of
 from stiefel_torch.data.layouts.qlib import is_qlib_folder, read_qlib
 from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.lists.benchmark import holds_weights, with_benchmark_weights
 from stiefel_torch.data.lists.groups import with_groups
+from stiefel_torch.data.lists.tickers import positions_among
 from stiefel_torch.data.lists.universe import with_universe
 from stiefel_torch.data.market.build import build_panel
+from stiefel_torch.data.market.index import with_index
+from stiefel_torch.data.market.periods import chosen_rows
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 
@@ -42,7 +47,12 @@ def read_returns(path: str | Path, **settings: Any) -> pd.DataFrame:
 
 
 def read_bars(
-    data: Any, universe: Any = None, groups: Any = None, inputs: Sequence[str] | None = None, **settings: Any
+    data: Any,
+    universe: Any = None,
+    groups: Any = None,
+    inputs: Sequence[str] | None = None,
+    benchmark: Any = None,
+    **settings: Any,
 ) -> Panel:
     """Returns with their open, high, low, close and volume, or with as many of those as the data has.
 
@@ -55,6 +65,7 @@ def read_bars(
         groups: A file or frame that gives each stock's group, such as its sector.
         inputs: The fields to read; by default, all of the bars. `["bars", "pe"]` adds the column `pe`. No other
             column is taken unasked, since it may be a forward return.
+        benchmark: An index among the data's tickers, or a file, frame or Series of its levels or of its weights.
         **settings: The `data` settings: where a message asks for `data.column`, pass `column=...`.
 
     Example:
@@ -65,11 +76,19 @@ def read_bars(
     inputs = [inputs] if isinstance(inputs, str) else inputs
     if inputs is not None and not (isinstance(inputs, Sequence) and all(isinstance(name, str) for name in inputs)):
         raise StiefelError(f"inputs cannot be {inputs!r}: expected a list of names, such as ['bars', 'pe']")
-    return read_panel(data, DataSettings.parse(settings), inputs, universe=universe, groups=groups)
+    if isinstance(benchmark, str | int | os.PathLike):
+        settings, benchmark = settings | {"benchmark": str(benchmark)}, None
+    return read_panel(data, DataSettings.parse(settings), inputs, universe=universe, groups=groups, benchmark=benchmark)
 
 
 def read_panel(
-    data: Any, settings: DataSettings, inputs: Sequence[str] | None = None, *, universe: Any = None, groups: Any = None
+    data: Any,
+    settings: DataSettings,
+    inputs: Sequence[str] | None = None,
+    *,
+    universe: Any = None,
+    groups: Any = None,
+    benchmark: Any = None,
 ) -> Panel:
     """A path or a frame as a panel with the fields that `inputs` names; see `read_bars`."""
     reading = Reading(inputs)
@@ -80,12 +99,37 @@ def read_panel(
         quotes = adjust(quotes, reading, settings)
         _check_inputs(list(quotes.fields), inputs or ())
         panel = build_panel(quotes, reading, settings, path.absolute().name if path else _FRAME)
+    panel = with_benchmark(panel, settings.benchmark if benchmark is None else benchmark, settings)
     if (universe := settings.universe if universe is None else universe) is not None:
         panel = with_universe(panel, universe, settings, folder=path)
     if (groups := settings.groups if groups is None else groups) is not None:
         panel = with_groups(panel, groups, settings)
     fields = {name: values for name, values in panel.fields.items() if reading.wants(name)}
-    return replace(panel, fields=fields, summary=replace(panel.summary, fields=list(fields)))
+    panel = replace(panel, fields=fields, summary=replace(panel.summary, fields=list(fields)))
+    return panel.narrowed(chosen_rows(panel.returns.index, settings))
+
+
+def with_benchmark(panel: Panel, source: Any, settings: DataSettings) -> Panel:
+    """`panel` with a benchmark, if `source` is one: a ticker, which then is no stock, or a file, frame or Series."""
+    if source is None:
+        return panel
+    if isinstance(source, str) and not Path(source).expanduser().is_file():
+        stocks = panel.returns.columns
+        if (index := positions_among(stocks, pd.Series([source]))[0]) < 0:
+            raise StiefelError(f"data.benchmark cannot be {source!r}: it is no file, and no ticker of the data")
+        others = panel.narrowed(range(len(panel.returns)), np.delete(np.arange(len(stocks)), index).tolist())
+        return with_index(others, panel.returns.iloc[:, index], str(stocks[index]), [])
+    if isinstance(source, pd.Series):
+        is_dated = isinstance(source.index, pd.DatetimeIndex)
+        source = source.to_frame(source.name or "close") if is_dated else source.rename_axis("stock").to_frame("weight")
+    name = Path(source).name if isinstance(source, str) else "the benchmark"
+    if holds_weights(source, settings):
+        return with_benchmark_weights(panel, source, name, settings)
+    with naming("data.benchmark"):
+        levels = read_panel(source, DataSettings(encoding=settings.encoding), ["returns"])
+        if len(tickers := levels.returns.columns) > 1:
+            raise StiefelError(f"{name} holds several series ({listing(list(tickers), 3)}); keep one")
+    return with_index(panel, levels.returns.iloc[:, 0], name, [*levels.summary.columns, str(tickers[0])])
 
 
 def _check_inputs(fields: list[str], inputs: Sequence[str]) -> None:

@@ -8,7 +8,9 @@ from stiefel_torch.data.layouts.quotes import Quotes, Reading
 from stiefel_torch.data.lists.groups import with_groups
 from stiefel_torch.data.lists.universe import with_universe
 from stiefel_torch.data.market.build import build_panel
+from stiefel_torch.data.market.periods import chosen_rows
 from stiefel_torch.data.panel import Panel, panel_from_returns
+from stiefel_torch.data.reader import with_benchmark
 
 SOURCE = "simulated market (not real data)"
 _SECTORS = 8
@@ -20,9 +22,12 @@ def simulated_panel(settings: DataSettings) -> Panel:
     """The market that a config without `data.path` trains on."""
     is_bars = settings.simulated == "bars"
     panel = simulate_bars() if is_bars else panel_from_returns(simulate_market(), SOURCE, "simulated")
+    panel = with_benchmark(panel, settings.benchmark, settings)
     if settings.universe is not None:
         panel = with_universe(panel, settings.universe, settings)
-    return panel if settings.groups is None else with_groups(panel, settings.groups, settings)
+    if settings.groups is not None:
+        panel = with_groups(panel, settings.groups, settings)
+    return panel.narrowed(chosen_rows(panel.returns.index, settings))
 
 
 def planted_filter(depth: int = 250) -> np.ndarray:

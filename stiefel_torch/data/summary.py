@@ -25,7 +25,7 @@ class Summary:
         columns: The columns that returns come from.
         roles: The column that served in each other role, such as `date` or `volume`.
         indices: Tickers in a qlib folder that are indices, and were left out.
-        lists: For `universe` and `groups`, which of the file's columns served as what, and what was not used.
+        lists: For `universe`, `groups` and `benchmark`, which column served as what, and which were not used.
         set_aside: Counts of the rows and cells that hold no trade, by cause. No move is among them.
         doubts: Counts of doubtful returns, by cause.
         dropped_last_rows: Rows after the last one kept, dropped as holidays: their `date`, the number of stocks
@@ -36,6 +36,8 @@ class Summary:
         unmatched: Tickers of the universe that are not in the data.
         groups: The number of stocks in each group.
         ungrouped: Stocks that have no group, if groups were given.
+        benchmark: Its name; empty for the members' mean.
+        price_index: A warning, if the benchmark may leave out dividends.
         delisted: Stocks whose stated delisting return is among their returns.
     """
 
@@ -66,6 +68,8 @@ class Summary:
     roles: dict[str, str] = field(default_factory=dict)
     indices: list[str] = field(default_factory=list)
     lists: dict[str, str] = field(default_factory=dict)
+    benchmark: str = ""
+    price_index: str = ""
 
     def lines(self) -> list[str]:
         """The summary as `stiefel inspect` prints it."""
@@ -89,6 +93,8 @@ class Summary:
             "Universe": self.universe and members + _named("not in the data", self.unmatched) + account("universe"),
             "Groups": f"{len(self.groups):,}{_named('in no group', self.ungrouped)}{account('groups')}"
             * bool(self.groups),
+            "Benchmark": self.benchmark + account("benchmark"),
+            "Warning": self.price_index,
             "Returns": f"{self.dates:,} rows, {self.first_date} to {self.last_date} ({self.frequency}, "
             f"{self.periods_per_year:,.6g} a year), {self.missing / max(cells, 1):.1%} missing",
             "Delisted": f"{len(self.delisted):,} stocks, at their stated returns" if self.delisted else "",

@@ -24,7 +24,6 @@ class Method[Training, Inputs](ABC):
     """
 
     learns: ClassVar[bool] = True  # false for a fixed rule, which folds of stocks cannot overfit
-    gives_weights: ClassVar[bool] = False  # true if its predictions are weights, to be held as they are
     is_users: ClassVar[bool] = False  # true for a user's Python object, which is fitted only inside the splits
 
     def __init__(self) -> None:

@@ -12,6 +12,7 @@ from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.base import Method
+from stiefel_torch.portfolio.skill import Skill
 
 
 class PanelMethod(Method[PanelInputs, PanelInputs]):
@@ -21,6 +22,7 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
     """
 
     reads_doubts: ClassVar[bool] = True  # if false, `predict` can skip marking a frame's doubtful returns
+    skill: Skill | None = None  # what its scores are worth, if its fit measures that
 
     def __init__(self, settings: ModelSettings, parts: UserParts | None = None) -> None:
         super().__init__()

@@ -1,13 +1,13 @@
-"""From scores to positions, and what those earn and cost. Arrays are (periods, stocks), in shares of a capital of 1.
+"""From scores to positions, and what they earn and cost. Arrays in, arrays out.
 
-A backtest goes through four files in this order. Start with `positions.py`, the simulator.
+Start with `positions.py`, the simulator. It asks a policy for an order in each period, and fills it on a market.
 
 - `market.py`: what can be traded in each period, and its returns. It draws on `price_limits.py`, `spreads.py` and
   `failures.py` for what a file of prices shows but does not state.
-- `weights.py`: the weights that each kind of book wants.
-- `positions.py`: the positions that are really held.
-- `accounts.py`: their profit, turnover and costs.
+- `books.py` picks the policy: a simple one of `policy.py`, with its `weights.py`, or `optimal.py`.
+- `optimal.py` states a problem for `optimiser.py`. `skill.py` sizes the forecast, and `outlook.py` has what is known of
+  the market: its `risk.py`, its `liquidity.py`, and the `replication.py` of an index.
+- `accounts.py`: what the positions earn, less the `costs.py` that the optimiser weighed.
 
-The `trade` goal makes its own weights: `risk.py` gives the best book without costs, `smoothing.py` follows it slowly,
-and `orders.py` turns its last row into trades from a user's holdings.
+`orders.py` asks the same policy about the period after the data.
 """

@@ -3,6 +3,7 @@
 A position in row t is taken at the close of row t - 1 and earns the return of row t.
 """
 
+import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,12 +12,15 @@ import pandas as pd
 
 from stiefel_torch.config.book import BookSettings
 from stiefel_torch.data.doubts import TREATMENTS, Doubt
+from stiefel_torch.data.layouts.quotes import show_date
 from stiefel_torch.data.market.activity import idle_periods
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.maths.cross_section import inner
 from stiefel_torch.maths.time_series import trailing_sum
+from stiefel_torch.portfolio.costs import Costs
 from stiefel_torch.portfolio.failures import possible_failures
+from stiefel_torch.portfolio.outlook import Outlook
 from stiefel_torch.portfolio.price_limits import limit_closes
 from stiefel_torch.portfolio.spreads import half_spreads
 
@@ -72,12 +76,13 @@ class Market:
         sound_returns: float32, and zero where there is no return or it is doubtful.
         doubtful: For each treatment that differs, the doubtful returns that it counts as well. If any stock may have
             failed, each has a second form that also counts those losses.
+        member: Who was in the universe in the row before.
         eligible: Where a position may be opened: in a liquid member with a price in the row before.
-        halted: Members with no price in the row before, which did trade within a month.
-        must_close: Where a position must be closed: the stock has left the universe, or never trades again.
+        halted: Stocks with no price in the row before, which did trade within a month.
+        delisted: Where the stock never trades again.
+        must_close: Those cells, and those outside the universe.
+        outlook: What is known before each period.
         unquoted: Where the row before had no price, or a stale one.
-        blocked: Those cells, and those after a close at a price limit.
-        half_spreads: What each trade pays beside the cost, as a share of its value; None if none pays anything.
     """
 
     def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
@@ -89,10 +94,10 @@ class Market:
         self.span = labels.span if labels else 1
         self.in_money = labels is None or labels.money
         self.periods_per_year = panel.summary.periods_per_year
+        self.benchmark_name = panel.summary.benchmark or "the universe's mean"
         self.dates, self.stocks = panel.returns.index[first:], panel.returns.columns
 
         returns = as_rows(panel.returns, _LARGEST_RETURN)
-        self.half_spreads = self._half_spreads(returns)
         priced = ~np.isnan(returns)
         returns[~priced] = 0
         self.sound_returns, self.priced = returns[first:], priced[first:]
@@ -100,18 +105,64 @@ class Market:
         self.doubtful = self._set_doubtful_aside()
 
         everyone = np.ones_like(self.priced)
-        self._member = everyone if panel.members is None else self._row_before(panel.members)
+        self.member = everyone if panel.members is None else self._row_before(panel.members)
         quoted, idle = self._row_before(priced), np.ascontiguousarray(idle_periods(panel)[first:])
         if labels:  # a table lists the stocks that can be traded, and whether one has a label is known only afterwards
             idle[:-1][~quoted], idle[-1], quoted = 0, 0, everyone
         # Hindsight decides when a delisted stock's cost is paid, and moves no other position.
-        delisted = np.arange(periods)[:, None] > periods - idle[-1]
-        self.eligible = self._member & quoted & self._liquid()
-        self.halted = self._member & ~quoted & (idle[:-1] < _MONTH)
-        self.must_close = ~self._member | delisted
+        self.delisted = delisted = np.arange(periods)[:, None] > periods - idle[-1]
+        self.eligible = self.member & quoted & self._liquid()
+        self.halted = ~quoted & (idle[:-1] < _MONTH)
+        self.must_close = ~self.member | delisted
         unquoted = (idle[:-1] > 0) & ~delisted
         self.unquoted = Blocked(unquoted, unquoted)
-        self.blocked = Blocked(*(unquoted | (at_limit & ~delisted) for at_limit in self._at_limits()))
+        self.outlook = Outlook(panel, first, self.eligible)
+        if book.is_optimal and labels:
+            raise StiefelError("the optimiser needs prices, and a feature table has none: use another book.kind")
+        if book.capital and not panel.fields.keys() >= {"close", "volume"}:
+            raise StiefelError(
+                "book.capital needs each stock's close and volume, which these data lack: leave it unset"
+            )
+
+    @cached_property
+    def blocked(self) -> Blocked:
+        """The `unquoted` cells, and those after a close at a price limit."""
+        limit = self.book.price_limit if self.linked and self.in_money else "off"
+        at_limits = (~self._row_before(~closes) for closes in limit_closes(self._panel, limit, self.span))
+        return Blocked(*(self.unquoted.buying | (at_limit & ~self.delisted) for at_limit in at_limits))
+
+    @cached_property
+    def half_spreads(self) -> np.ndarray | None:
+        """What each trade pays beside the cost, as a share of its value; None if none pays anything."""
+        given, doubts = self.book.half_spread_bps, self._panel.doubts
+        if not self.in_money or (given == "auto" and not self.linked):
+            return None
+        if given != "auto":
+            spreads = np.broadcast_to(np.float32(given * BASIS_POINT), self._panel.returns.shape)
+        else:
+            returns = as_rows(self._panel.returns, _LARGEST_RETURN)
+            spreads = half_spreads(returns if doubts is None else np.where(doubts == 0, returns, np.nan), self.span)
+        return spreads[self._first :] if spreads[self._first :].any() else None
+
+    @cached_property
+    def impact(self) -> np.ndarray | None:
+        """`Costs.impact` in each cell; None without `book.capital`."""
+        book = self.book
+        return self.outlook.impact * np.float32(book.impact * book.capital**0.5) if book.capital else None
+
+    def expected_costs(self, row: int, stocks: np.ndarray, cost: float) -> Costs:
+        """Those of an order in some `stocks`, by the rows before `row`."""
+        given = self.book.half_spread_bps
+        spreads = self.outlook.half_spreads(row)[stocks].astype(float) if given == "auto" else given * BASIS_POINT
+        impact = 0.0 if self.impact is None else self.impact[row, stocks].astype(float)
+        return Costs(cost + spreads, self.book.sale_tax_bps * BASIS_POINT, impact)
+
+    def at_capital(self, capital: float) -> "Market":
+        """The same market for a fund of another size."""
+        other = copy.copy(self)
+        other.book = self.book.model_copy(update={"capital": capital})
+        vars(other).pop("impact", None)
+        return other
 
     @cached_property
     def rebalances(self) -> np.ndarray:
@@ -133,6 +184,12 @@ class Market:
         names = self._panel.groups.astype(object).fillna(NO_GROUP).astype(str).to_numpy()
         return {name: np.flatnonzero(names == name) for name in np.unique(names)}
 
+    def needed_groups(self) -> list[np.ndarray]:
+        if not self.groups:
+            key = "book.neutral" if self.book.neutral else "book.max_group_weight"
+            raise StiefelError(f"{key} needs each stock's group: set data.groups to a file of stocks and their groups")
+        return list(self.groups.values())
+
     @cached_property
     def traded_value(self) -> np.ndarray | None:
         """The mean of close x volume over the month before each; None without those fields."""
@@ -152,6 +209,26 @@ class Market:
             counted[self._failures.rows, self._failures.columns] = True
         stocks = counted.sum(1).clip(min=1)
         return {treatment: total / stocks for treatment, total in self.earnings(counted).items()}
+
+    @cached_property
+    def benchmark_returns(self) -> dict[str, np.ndarray]:
+        """What a long-only book is measured against, under each treatment: `data.benchmark`, or else the mean."""
+        if (given := self._panel.benchmark) is None:
+            return self.mean_returns
+        self.check_benchmark()
+        if given.ndim == 1:
+            return dict.fromkeys(self.doubtful, given[self._first :])
+        return self.earnings(self.outlook.benchmark)
+
+    def check_benchmark(self) -> None:
+        """Refuse a `data.benchmark` that is not known in every period."""
+        given = self._panel.benchmark
+        assert given is not None
+        if (unknown := np.isnan(given[self._first :] if given.ndim == 1 else self._row_before(given)[:, 0])).any():
+            raise StiefelError(
+                f"data.benchmark does not cover {show_date(self.dates[unknown][0])}, which is tested; extend it, or "
+                "set validation.test_from or data.end"
+            )
 
     def returns(self, treatment: str) -> np.ndarray:
         """A copy of all the returns that `treatment` counts."""
@@ -173,22 +250,6 @@ class Market:
             return np.ascontiguousarray(values[self._first - 1 : -1])
         return np.vstack([np.ones_like(values[:1]), values[:-1]])
 
-    def _at_limits(self) -> list[np.ndarray]:
-        """Where the row before closed at the upper limit, and where at the lower."""
-        limit = self.book.price_limit if self.linked and self.in_money else "off"
-        return [~self._row_before(~closes) for closes in limit_closes(self._panel, limit, self.span)]
-
-    def _half_spreads(self, returns: np.ndarray) -> np.ndarray | None:
-        given = self.book.half_spread_bps
-        if not self.in_money or (given == "auto" and not self.linked):
-            return None
-        if given != "auto":
-            spreads = np.broadcast_to(np.float32(given * BASIS_POINT), returns.shape)
-        else:
-            doubts = self._panel.doubts
-            spreads = half_spreads(returns if doubts is None else np.where(doubts == 0, returns, np.nan), self.span)
-        return spreads[self._first :] if spreads[self._first :].any() else None
-
     def _possible_failures(self) -> CellReturns:
         rows = columns = np.zeros(0, int)
         if self.linked and self.in_money and self.book.delisting_return:
@@ -204,7 +265,7 @@ class Market:
         if self.traded_value is None:
             key = "book.most_traded" if most else "book.min_traded_value"
             raise StiefelError(f"{key} needs each stock's close and volume, which these data lack: leave it unset")
-        value = self.traded_value * self._member
+        value = self.traded_value * self.member
         liquid = value >= floor if floor else value > 0
         if most is not None and most < value.shape[1]:
             liquid &= value >= np.partition(value, -most, axis=1)[:, -most, None]

@@ -1,76 +1,86 @@
-"""A statistical risk model, made from earlier rows only. Arrays are float32, (periods, stocks)."""
+"""A statistical risk model for returns less the market's. What it says of a row is made from the year before it."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from stiefel_torch.data.panel import Panel
 from stiefel_torch.maths.components import noise_edge, principal_components
-from stiefel_torch.maths.cross_section import mean
+from stiefel_torch.maths.cross_section import mean, reciprocal
+from stiefel_torch.maths.time_series import trailing_sum
 
-# The usual choices for daily data. On three markets, windows of 125 and 500 did worse, and faster refreshes no better.
-_WINDOW = 250  # rows from which correlations are estimated
-_REFRESH = 63  # rows between estimates
-_HALF_LIFE = 40  # of the mean absolute return
-
+WINDOW = 225  # rows from which correlations are estimated; with the month since, they fit in a year
+_VOLATILITY_ROWS = (21, 63, 126)  # their mean weighs recent moves most
+_SIZE_TO_VOLATILITY = 1.4  # the standard deviation of daily returns over their mean size; 1.25 if they were normal
 _VOLATILITY_RANGE = (0.5, 3.0)  # over the median stock's, so that a stale price cannot attract the whole book
-_LARGEST_MOVE = 4.0  # in mean absolute returns, so that a wrong price cannot pass for a factor
-_LARGEST_RETURN = 1.0
+_LEAST_VOLATILITY = 1e-6
+_LARGEST_MOVE = 8.0  # times the mean size of that period's moves, so that a wrong price cannot pass for risk
+_LEAST_SPECIFIC = 0.2  # the share of a stock's variance that counts as its own, even if it is listed twice
+
+
+class Risk(NamedTuple):
+    """One period's covariance: that of the `loadings` (factors, stocks), plus each stock's `specific` variance."""
+
+    loadings: np.ndarray
+    specific: np.ndarray
+
+    def variance(self, weights: np.ndarray) -> float:
+        return float(np.square(self.loadings @ weights).sum() + self.specific @ np.square(weights))
 
 
 class RiskModel:
-    """Σ = D (I + Σ_k (λ_k - 1) v_k v_k') D, for returns less the market's.
+    """Recent volatilities, and the principal components that stand out from noise (Laloux and others, 1999).
 
-    D holds each stock's volatility. λ_k and v_k are the eigenvalues and vectors of the recent correlation matrix that
-    lie above what noise alone would give (Laloux, Cizeau, Bouchaud and Potters, 1999).
+    Args:
+        returns: (rows, stocks), with NaN for missing.
+        members: Who is in the universe in each row.
 
     Attributes:
-        volatility: (dates + 1, stocks), over the median member's. Row t is made from the rows before t.
-        excess: (dates, stocks): returns less the members' mean, with outliers pulled in and zero for missing.
+        excess: (rows, stocks): the returns less the members' mean, with outliers pulled in and zero for missing.
+        volatility: That of `excess`. Row t is made from the rows before t.
     """
 
-    def __init__(self, panel: Panel) -> None:
-        returns = np.clip(panel.returns.to_numpy(), -_LARGEST_RETURN, _LARGEST_RETURN).astype(np.float32, order="C")
-        priced = ~np.isnan(returns)
-        self._members = priced if panel.members is None else priced & panel.members
-        np.nan_to_num(returns, copy=False)
-        self.excess = (returns - mean(returns, self._members)) * priced
+    def __init__(self, returns: np.ndarray, members: np.ndarray) -> None:
+        self._priced = ~np.isnan(returns)
+        self._members = members & self._priced
+        returns = np.nan_to_num(returns)
+        excess = (returns - mean(returns, self._members)) * self._priced
+        largest = _LARGEST_MOVE * mean(np.abs(excess), self._members)
+        self.excess = excess.clip(-largest, largest)
+        self.volatility = self._volatility()
+        self._correlations: dict[int, Risk] = {}
 
-        self.volatility = np.ones((len(returns) + 1, returns.shape[1]), np.float32)
-        self._moves = np.zeros_like(returns)  # in units of each stock's volatility
-        total, weight = np.zeros((2, returns.shape[1]), np.float32)
-        decay = 0.5 ** (1 / _HALF_LIFE)
-        for row, excess in enumerate(self.excess):
-            total = decay * total + np.abs(excess)
-            weight = decay * weight + priced[row]
-            size = np.maximum(total / np.maximum(weight, 1e-30), 1e-9)
-            self._moves[row] = np.clip(excess / size, -_LARGEST_MOVE, _LARGEST_MOVE)
-            excess[:] = self._moves[row] * size
-            if len(members := np.sort(size[self._members[row]])):
-                self.volatility[row + 1] = size / members[len(members) // 2]
-        np.clip(self.volatility, *_VOLATILITY_RANGE, out=self.volatility)
+    def at(self, row: int, estimated_at: int, stocks: np.ndarray) -> Risk:
+        """That of some `stocks`, from the volatilities before `row` and the correlations before `estimated_at`."""
+        if estimated_at not in self._correlations:
+            self._correlations[estimated_at] = self._correlations_before(estimated_at)
+        loadings, specific = self._correlations[estimated_at]
+        volatility = self.volatility[row, stocks].astype(float)
+        return Risk(loadings[:, stocks] * volatility, specific[stocks] * np.square(volatility))
 
-    def best_book(self, signal: np.ndarray) -> np.ndarray:
-        """Σ⁻¹μ for the last rows, up to scale, where μ is volatility times `signal` (Grinold, 1994)."""
-        first = len(self.volatility) - len(signal)
-        book = signal.copy()
-        for start in range(max(first // _REFRESH, 1) * _REFRESH, len(self.volatility), _REFRESH):
-            block = book[max(start - first, 0) : start - first + _REFRESH]
-            if block.any():
-                loadings, variances = self._factors(start)
-                block -= (block @ loadings.T * (1 - 1 / variances)) @ loadings
-        return book / self.volatility[first:]
+    def _volatility(self) -> np.ndarray:
+        sizes, priced = np.abs(self.excess, dtype=float), self._priced.astype(np.float32)
+        total, periods = np.zeros((2, *sizes.shape))
+        for rows in _VOLATILITY_ROWS:
+            total += trailing_sum(sizes, rows) / rows
+            periods += trailing_sum(priced, rows) / rows
+        volatility = np.full(sizes.shape, _LEAST_VOLATILITY, np.float32)
+        volatility[1:] = _SIZE_TO_VOLATILITY * (total * reciprocal(periods))[:-1]
+        for stocks, members, is_known in zip(volatility[1:], self._members, periods > 0.5, strict=False):
+            usual = max(np.median(stocks[members]) if members.any() else 0, _LEAST_VOLATILITY)
+            np.maximum(stocks, usual, out=stocks, where=~is_known)  # a few returns may happen to be small
+            stocks.clip(usual * _VOLATILITY_RANGE[0], usual * _VOLATILITY_RANGE[1], out=stocks)
+        return volatility
 
-    def _factors(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """The members' factors before `row`, as (factors, stocks) with loadings for all stocks, and their variances."""
-        moves = self._moves[max(row - _WINDOW, 0) : row]
-        recent_members = self._members[max(row - _REFRESH, 0) : row].any(0)
-        members = moves[:, recent_members]
+    def _correlations_before(self, row: int) -> Risk:
+        window = slice(max(row - WINDOW, 0), row)
+        moves = self.excess[window] * reciprocal(np.linalg.norm(self.excess[window], axis=0))
+        members = moves[:, self._members[max(row - _VOLATILITY_ROWS[0], 0) : row].any(0)]
         if not members.any():
-            return moves[:0], np.ones(0, np.float32)
-        scale = np.sqrt(np.square(members).sum(0).mean())  # so that the mean eigenvalue is one
-        eigenvalues, vectors = principal_components(torch.from_numpy(members / scale))
+            return Risk(np.zeros((0, moves.shape[1])), np.ones(moves.shape[1]))
+        eigenvalues, vectors = (part.numpy() for part in principal_components(torch.from_numpy(members)))
         is_shared = eigenvalues > noise_edge(*members.shape)
-        variances = eigenvalues[is_shared].numpy()
-        factor_returns = members @ vectors[:, is_shared].numpy()
+        factor_returns = members @ vectors[:, is_shared] / np.sqrt(eigenvalues[is_shared])
         # A regression on the factors' returns gives loadings to the stocks outside the universe too.
-        return factor_returns.T @ moves / (scale**2 * variances[:, None]), variances
+        loadings = (factor_returns.T @ moves).astype(float)
+        return Risk(loadings, np.maximum(1 - np.square(loadings).sum(0), _LEAST_SPECIFIC))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stiefel_torch.errors import StiefelError
 from stiefel_torch.maths.cross_section import count, demean, percentile
 from stiefel_torch.portfolio.market import Market
 
@@ -12,9 +11,7 @@ _BLOCK_CELLS = 100_000  # so that a rule's temporary arrays stay in the processo
 
 
 def book_weights(scores: np.ndarray, market: Market, quantiles: int) -> np.ndarray:
-    """The weights of the book that `book.kind` names."""
-    if market.book.kind == "top":
-        return top_weights(scores, market)
+    """The weights of the `quantile` or the `proportional` book."""
 
     def top_against_bottom(block: np.ndarray) -> np.ndarray:
         """Long 1 in the top quantile and short 1 in the bottom one. A stock in both is netted."""
@@ -30,46 +27,17 @@ def book_weights(scores: np.ndarray, market: Market, quantiles: int) -> np.ndarr
         return by_blocks(rule, scores)
     # Each group has a book of its own, with capital in proportion to its number of stocks.
     weights = np.zeros_like(scores)
-    for columns in _groups(market):
+    for columns in market.needed_groups():
         in_group = scores.take(columns, axis=1)
         weights[:, columns] = by_blocks(rule, in_group) * count(~np.isnan(in_group))
     return by_blocks(balanced, weights)
-
-
-def top_weights(scores: np.ndarray, market: Market) -> np.ndarray:
-    """Long 1, equally in the best `book.top` stocks, by the rule of qlib's TopkDropoutStrategy.
-
-    At each rebalance, the best `book.replace` newcomers compete with the stocks held. More come in only to fill the
-    places of stocks that had to go. A halted stock keeps its place.
-    """
-    size, weights = market.book.top, np.zeros_like(scores)
-    if market.book.neutral:
-        scores = _percentiles_within_groups(scores, market)
-    if count(~np.isnan(scores)).max() <= size:
-        return weights
-    held = np.zeros(0, int)
-    for row in np.flatnonzero(market.rebalances):
-        if not market.linked:
-            held = held[:0]
-        merit = scores[row].copy()
-        merit[held[market.halted[row, held]]] = np.inf
-        held = held[~np.isnan(merit[held])]
-
-        outside = np.setdiff1d(np.flatnonzero(~np.isnan(merit)), held, assume_unique=True)
-        openings = min(max(market.book.replace, size - len(held)), len(outside))
-        newcomers = outside[np.argpartition(-merit[outside], openings - 1)[:openings]]
-
-        candidates = np.concatenate([held, newcomers])
-        held = candidates[np.argsort(-merit[candidates], kind="stable")[:size]]
-        weights[row, held] = 1 / max(len(held), 1)
-    return weights
 
 
 def given_weights(weights: np.ndarray, market: Market) -> np.ndarray:
     """A method's own weights. They are balanced anew only if `[book]` takes stocks away or asks for neutral groups."""
     book, held = market.book, np.nan_to_num(weights)
     if book.neutral:
-        for columns in _groups(market):
+        for columns in market.needed_groups():
             held[:, columns] = demean(weights[:, columns].astype(float))
     return by_blocks(balanced, held) if book.neutral or book.most_traded or book.min_traded_value else held
 
@@ -120,17 +88,9 @@ def by_blocks(rule: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarra
     return result
 
 
-def _percentiles_within_groups(scores: np.ndarray, market: Market) -> np.ndarray:
+def percentiles_within_groups(scores: np.ndarray, market: Market) -> np.ndarray:
     """Each stock's percentile in its group, so that the best of all are spread over the groups by their size."""
     percentiles = np.empty_like(scores)
-    for columns in _groups(market):
+    for columns in market.needed_groups():
         percentiles[:, columns] = percentile(scores[:, columns])
     return np.where(np.isnan(scores), np.nan, percentiles)
-
-
-def _groups(market: Market) -> list[np.ndarray]:
-    if not market.groups:
-        raise StiefelError(
-            "book.neutral needs each stock's group: set data.groups to a file of stocks and their groups"
-        )
-    return list(market.groups.values())

@@ -10,7 +10,7 @@ import tomli_w
 from stiefel_torch.config.loading import PATH_KEYS, parse_overrides
 from stiefel_torch.report import plots
 from stiefel_torch.report.numbers import interval_scale, number, scale_of
-from stiefel_torch.validation.books.result import LIMITS, estimate_in
+from stiefel_torch.validation.books.result import estimate_in
 from stiefel_torch.validation.result import DOUBTFUL, SCORES, Result
 from stiefel_torch.validation.verdict import METRIC_TITLES, QUESTIONS
 from stiefel_torch.validation.views import learnt, profits, scores
@@ -41,9 +41,8 @@ def page(result: Result, run: SavedRun | None = None) -> str:
     environment.filters.update(number=number, scale=scale_of, interval_scale=interval_scale)
     environment.filters.update(estimate=estimate_in, without_folders=without_folders, toml=tomli_w.dumps)
     environment.globals.update(plots=plots, scores=scores, learnt=learnt, profits=profits)
-    environment.globals.update(
-        LIMITS=LIMITS, QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES, SCORES=SCORES, DOUBTFUL=DOUBTFUL
-    )
+    environment.globals.update(QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES, SCORES=SCORES, DOUBTFUL=DOUBTFUL)
+    environment.globals["LIMITS"] = result.books.limits if result.books else ""
     config = without_folders(result.config)
     file_name = config["data"].get("path")
     return environment.get_template("page.html").render(

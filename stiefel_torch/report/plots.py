@@ -104,6 +104,24 @@ def profit(result: Result, books: Books, timing: str) -> Chart:
     return charts.lines(title, sums, result.facts.timeline(sums.index).ticks, percent=True)
 
 
+def net_value(result: Result, books: Books) -> Chart:
+    """As gains, since the axis is drawn through zero."""
+    gains = (
+        books.net_value.drop(columns="date").set_axis(
+            profits.curves(books, books.timing).index[-len(books.net_value) :]
+        )
+        - 1
+    )
+    gains = gains[["fund"]] if books.fund["benchmark"] == "cash" else gains
+    title = f"Net value beside {books.fund['benchmark']}"
+    return charts.lines(title, gains, result.facts.timeline(gains.index).ticks, percent=True)
+
+
+def capacity(books: Books) -> Chart:
+    by_size = {f"{row['capital']:,.0f}": estimate_in(row, "excess_return") for row in books.capacity.to_dict("records")}
+    return charts.bars("Capacity", {"excess return": by_size}, "Capital", percent=True)
+
+
 def every_profit(result: Result, books: Books) -> Chart:
     sums = profits.net_curves(books)
     title = f"Every method's book, traded {timings(books)[books.timing]}, after {books.cost_bps:g} bp"

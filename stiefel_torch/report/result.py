@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from stiefel_torch.config.base import flatten
 from stiefel_torch.errors import StiefelError, writing
-from stiefel_torch.validation.books.result import LIMITS, Books
+from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import Result
 from stiefel_torch.validation.splits import IN_SAMPLE
 from stiefel_torch.validation.views import learnt, profits, scores
@@ -89,13 +89,19 @@ class ResultWithPlots(Result):
     def plot_quantiles(self) -> "Figure":
         """Each quantile's return before costs, less the mean of them all."""
         books = self._books(in_money=False)
-        return _figure(_plots().quantiles(books), footnote=LIMITS if books.in_money else "")
+        return _figure(_plots().quantiles(books), footnote=books.limits if books.in_money else "")
 
     def plot_profit(self, every_method: bool = False) -> "Figure":
         """The model's summed returns before and after costs, or those of `every_method` after costs."""
         plots, books = _plots(), self._books()
         chart = plots.every_profit(self, books) if every_method else plots.profit(self, books, books.timing)
-        return _figure(chart, footnote=f"{books.sentence} {LIMITS}")
+        return _figure(chart, footnote=f"{books.sentence} {books.limits}")
+
+    def plot_net_value(self) -> "Figure":
+        """What the model's book grew to after costs, beside its benchmark."""
+        if not (books := self._books()).fund:
+            _lacking("book that is long-only, optimal or has a capital")
+        return _figure(_plots().net_value(self, books), footnote=f"{books.sentence} {books.limits}")
 
     def plot_turnover(self) -> "Figure":
         """The mean share of the model's book that is replaced in a period, year by year."""

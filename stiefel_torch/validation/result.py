@@ -61,8 +61,8 @@ class Facts(ABC):
         """Whether the market's move was removed, so that the two metrics are one."""
         return False
 
-    def holds_weights(self, method: str) -> bool:
-        """Whether the method's predictions are weights, and so are judged first by their profit."""
+    def leads_with_profit(self) -> bool:
+        """Whether the model is for trading, and so is judged first by its profit."""
         return False
 
     def standings(self) -> "list[Standing]":
@@ -202,7 +202,7 @@ class Result:
             return self
         if self.books is not None:
             verdict = [books.sentence if line == self.books.sentence else line for line in self.verdict]
-        elif self.facts.holds_weights(self.model):
+        elif self.facts.leads_with_profit():
             verdict = [books.sentence, *self.verdict]
         else:
             verdict = [*self.verdict, books.sentence]

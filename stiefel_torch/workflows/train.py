@@ -16,9 +16,8 @@ from stiefel_torch.inputs.channels.selection import fields_behind
 from stiefel_torch.inputs.panel import group_codes
 from stiefel_torch.inputs.targets import check_size
 from stiefel_torch.methods.registry import baselines_for, model_for
-from stiefel_torch.portfolio.market import Market
 from stiefel_torch.validation.experiment import Experiment
-from stiefel_torch.validation.panels.books import book_settings
+from stiefel_torch.validation.panels.books import check_book
 from stiefel_torch.validation.panels.dataset import PanelDataset
 from stiefel_torch.validation.panels.notes import makes_submission
 from stiefel_torch.validation.result import Result
@@ -75,7 +74,7 @@ def open_panel(config: TrainConfig, report: Reporter) -> Panel:
     # Each of these raises if the settings do not suit the data.
     check_size(panel.returns.shape, config)
     group_codes(panel, config)
-    Market(panel, 1, book_settings(config))
+    check_book(panel, config.traded_book)
     return panel
 
 
@@ -93,6 +92,6 @@ def write_submission(folder: RunFolder, result: Result) -> None:
 
 def _fields_to_read(config: TrainConfig) -> list[str]:
     fields = fields_behind(config.inputs or ["bars"]) if GOALS[config.goal].on_channels else ["returns"]
-    if config.book.most_traded or config.book.min_traded_value:
+    if config.book.needs_volume:
         fields.append("bars")  # for the closes and volumes; the model still takes only its own inputs
     return fields

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from stiefel_torch import StiefelError, StiefelFactors, load_run, validate
 from stiefel_torch.report.page import page as page_from
 from stiefel_torch.report.page import without_folders, write_report
-from stiefel_torch.validation.books.result import LIMITS
+from stiefel_torch.validation.books.result import Books
 from stiefel_torch.validation.result import DAILY, DOUBTFUL, LAG_SHAPES
 from stiefel_torch.workflows.runs import storage
 from stiefel_torch.workflows.runs.folder import SavedRun
@@ -38,7 +38,7 @@ def test_the_pays_card_names_its_book_and_no_profit_stands_without_its_limits(ru
     card = text(page, "pays")
     assert card.startswith(f"Does it pay after costs? {run.metrics['answers']['pays'].capitalize()} ")
     assert "5 quantiles, held for 1 period, traded 1 period late, at 7.5 bp" in card
-    assert all(LIMITS in text(page, each) for each in ("pays", "books", "performance", "costs"))
+    assert all(Books().limits in text(page, each) for each in ("pays", "books", "performance", "costs"))
     assert re.findall(r"([\d.]+) bp -?[\d.]+% ±", text(page, "costs"))[:4] == ["0", "7.5", "10", "20"]
     for method, row in load_run(run.path).books.headline.iterrows():
         assert f"{method} {row['yearly_return']:,.1%} ±" in text(page, "books")

@@ -101,6 +101,7 @@ NEW_SHARES = _words("facpr")  # for each old one, so the factor is one more
 
 DATASTREAM = {"P": "close", "RI": "total_return_index", "PO": "open", "PH": "high", "PL": "low", "VO": "volume"}
 DATASTREAM |= {"MV": "market_value"}
+TOTAL_RETURN_INDEX = r"(?i)tot(al)?[ _]?ret|全收益|(?<![a-z])[ng]?tri?(?![a-z])|(?-i:TRI?\b)|^[HN]00\d{3}"
 INDEX = re.compile(
     r"SH(000|88\d|9[35]\d)\d{3}|CSI\d+|SZ399\d{3}|BJ899\d{3}|\^.*"
 )  # the tickers of indices in a qlib folder

@@ -13,6 +13,7 @@ from stiefel_torch.data.files import names
 from stiefel_torch.data.layouts.fields import AMOUNT, DIVIDEND_FACTOR, FACTOR, MOVE, RAW_CLOSE
 from stiefel_torch.data.layouts.quotes import Quotes, Reading, last_before, last_positive
 from stiefel_torch.data.layouts.volume import adjust_volume, match_amount
+from stiefel_torch.data.market.periods import chosen_rows
 from stiefel_torch.errors import StiefelError
 
 _ROUNDING = 1e-4  # twice the rounding error of a percentage with two decimals
@@ -76,7 +77,7 @@ def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
     reading.roles = {role: name for role, name in reading.roles.items() if role in bars or role not in names.BARS}
     further = {name: fields[name] for name in reading.further_inputs if np.isfinite(fields.get(name, np.nan)).any()}
     fields = {name: bars[name] for name in names.BARS if name in bars} | further
-    last_prices = None if traded is None else last_positive(traded)
+    last_prices = None if traded is None else last_positive(traded[: chosen_rows(raw.dates, settings).stop])
     return replace(raw, fields=fields, adjusted=raw.adjusted or is_adjusted, last_prices=last_prices)
 
 

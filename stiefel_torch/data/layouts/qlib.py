@@ -7,9 +7,11 @@ qlib's prices are usually adjusted already, and its field `factor` leads back to
 """
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from stiefel_torch.config.data import DataSettings
@@ -19,6 +21,7 @@ from stiefel_torch.data.files.limits import check_panel_size
 from stiefel_torch.data.layouts.fields import choose_fields
 from stiefel_torch.data.layouts.placing import from_matrices
 from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.data.lists.tickers import positions_among
 from stiefel_torch.errors import StiefelError
 
 
@@ -36,7 +39,9 @@ def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     lines = (folder / "calendars" / f"{frequency}.txt").read_text("utf-8-sig", errors="replace").splitlines()
     # qlib writes a stock's folder in lower case, and puts a prefix on the names that Windows reserves, such as AUX.
     folders = {path.name.upper().removeprefix("_QLIB_"): path for path in sorted((folder / "features").glob("*/"))}
-    stocks = {name: path for name, path in folders.items() if not names.INDEX.fullmatch(name)} or folders
+    benchmark = positions_among(pd.Index(list(folders)), pd.Series([settings.benchmark or ""]))[0]
+    is_read = [position == benchmark or not names.INDEX.fullmatch(name) for position, name in enumerate(folders)]
+    stocks = dict(compress(folders.items(), is_read)) or folders
     reading.indices = [name for name in folders if name not in stocks]
     ending = f".{frequency}.bin"
     present = {path.name.removesuffix(ending) for stock in stocks.values() for path in stock.glob(f"[!.]*{ending}")}

@@ -1,1 +1,1 @@
-"""Small tables about stocks: members, groups and holdings. Start with `listing.py`, which reads them all."""
+"""Small tables about stocks: members, groups, holdings and an index's weights. `listing.py` reads them all."""

@@ -45,6 +45,8 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
         rows.check_unused()
         if (kind := next((kind for kind in _AMOUNTS if kind in rows.columns), None)) is None:
             raise StiefelError(f"none of {listing(list(rows.rows))} is a weight, a value or a number of shares")
+        if {"held", "trade"} <= {*rows.rows}:  # an earlier output, whose side and shares are those of its orders
+            rows.columns = {role: rows.columns[role] for role in ("ticker", "weight", "date") if role in rows.columns}
         if "date" in rows.columns and len(dated := rows.filled("date")) and dated.nunique() > 1:
             rows.check_whole_lists(dates := rows.dates(rows["date"]))
             rows.set_aside(pd.Series(dates < dates.max(), rows.rows.index), "of earlier dates")
@@ -67,7 +69,22 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
     for role in {*_AMOUNTS, "price"} - {kind, "price" if kind == "shares" else ""}:
         rows.columns.pop(role, None)
     tickers = np.where(rows.positions >= 0, stocks[rows.positions], rows["ticker"])[~is_cash]
-    return pd.Series(weights.to_numpy(), tickers, name="held"), rows.account()
+    held = pd.Series(weights.to_numpy(), tickers, name="held")
+    if rows.columns.get("date") == "as_of" and kind == "weight" and len(held):
+        with _FORM.explaining():
+            held = _drifted(held, rows, panel.returns)
+    return held, rows.account()
+
+
+def _drifted(held: pd.Series, rows: Listing, returns: pd.DataFrame) -> pd.Series:
+    """Weights that were valued at the close `as_of`, valued at the data's last."""
+    as_of = rows.dates_like(returns.index, rows.filled("date")[:1], with_times=True)
+    since = returns[returns.index > as_of.max()].reindex(columns=held.index).fillna(0)
+    if since.empty:
+        return held
+    rows.notes.append(f"moved with the prices of the {len(since):,} rows since its date")
+    gains = (1 + since).prod().to_numpy() - 1
+    return held * (1 + gains) / max(1 + held @ gains, 1e-6)
 
 
 def _check_are_tickers(rows: Listing, is_cash: pd.Series, stocks: pd.Index) -> None:

@@ -29,7 +29,8 @@ _FOR_PRICES_ALONE = r"(, or set|; set| or) data\.(decimal|date_column)[^;]*|, or
 # How a spreadsheet is told that a ticker is text, and no formula or number.
 _AS_TEXT = r"""^'([-=+@\d].*)|^="(.*)"$"""
 _DECIMAL_COMMA = r"^\W*(?:0,\d|[\d.]*\d,(?:\d\d?|\d{4,})\W*$|\d+\.\d{3},\d)"
-_HEAD_ROWS = 30
+_FAR_DATE = r"^[2-9]9{3}(0101|1231)$"  # an open end, such as 99991231, whose digits alone would pass for no date
+HEAD_ROWS = 30
 _MOST_KINDS = 12
 
 
@@ -72,7 +73,7 @@ class Listing:
     def __init__(self, source: Any, form: Form, stocks: pd.Index, settings: DataSettings) -> None:
         self._form, self._stocks, self._settings = form, stocks, settings
         self.notes: list[str] = []
-        cells = _cells(source, settings).apply(lambda cells: cells.str.replace(_AS_TEXT, r"\1\2", regex=True))
+        cells = cells_of(source, settings).apply(lambda cells: cells.str.replace(_AS_TEXT, r"\1\2", regex=True))
         self.rows = self._under_header(cells)
         self.columns = {"ticker": self._ticker_column()}
         for name in self.unused:
@@ -128,6 +129,26 @@ class Listing:
         style = style if style in ("day_first", "month_first", "labels") else "auto"
         return parse_dates(cells.rename(kind), DataSettings(date_format=style))
 
+    def dates_like(self, days: pd.Index, cells: pd.Series, with_times: bool = False) -> pd.Index:
+        """`cells` as dates of the same kind as the data's `days`."""
+        if cells.empty:
+            return days[:0]
+        are_dates = isinstance(days, pd.DatetimeIndex)
+        dates = (
+            self.dates(cells.str.replace(_FAR_DATE, "21000101", regex=True)) if are_dates else self.dates(cells, "day")
+        )
+        if isinstance(dates, pd.DatetimeIndex) != are_dates:
+            raise StiefelError(f"its dates, such as {cells.iloc[0]!r}, are not of the same kind as the data's")
+        return dates.normalize() if are_dates and not with_times else dates
+
+    def until_next_list(self, days: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the first of `days` on which its list holds, and the one on which the next list takes over."""
+        self.require(self["date"] != "", "date")
+        self.check_whole_lists(dates := self.dates_like(days, self["date"]))
+        codes, distinct = pd.factorize(dates, sort=True)
+        edges = np.append(days.searchsorted(distinct), len(days))
+        return edges[codes], edges[codes + 1]
+
     def require(self, is_given: pd.Series, role: str) -> None:
         """Refuse a list in which some row lacks its `role`."""
         if not is_given.all():
@@ -172,7 +193,7 @@ class Listing:
 
     def _under_header(self, cells: pd.DataFrame) -> pd.DataFrame:
         """The header is the first row that names the tickers, or else the first full one, unless that is data."""
-        head = cells[:_HEAD_ROWS]
+        head = cells[:HEAD_ROWS]
         widths = (head != "").sum(axis=1)
         head = head[2 * widths > widths.max()]
         has_stock = head.apply(lambda cells: positions_among(self._stocks, cells) >= 0).any(axis=1)
@@ -220,7 +241,7 @@ class Listing:
         return not whole and sum(each) > 1
 
 
-def _cells(source: Any, settings: DataSettings) -> pd.DataFrame:
+def cells_of(source: Any, settings: DataSettings) -> pd.DataFrame:
     """Every row that is not empty, the header's too, as text. Of the data's settings, only the encoding applies."""
     if isinstance(source, str | Path):
         with naming(source):

@@ -26,7 +26,6 @@ _FORM = Form(
 )
 _RULE = re.compile(r"\s*(?:top[ _:-]?)?(-?\d+)(?: most traded)?\s*", re.IGNORECASE)
 _MONTH = r"\d{4}[-/]?\d\d"
-_FAR_DATE = r"^[2-9]9{3}(0101|1231)$"  # an open end, such as 99991231, whose digits alone would pass for no date
 _REVIEW_ROWS = 21  # a month, where rows have no dates
 _SURVIVORS = "no stock ever leaves, so if this is today's list it holds only survivors, which flatters profits"
 
@@ -106,7 +105,7 @@ def _members(rows: Listing, returns: pd.DataFrame) -> np.ndarray:
     rows.require(rows["ticker"] != "", "ticker")
 
     days = returns.index.normalize() if isinstance(returns.index, pd.DatetimeIndex) else returns.index
-    first, stop = _until_next_list(rows, days) if "date" in rows.columns else _in_spells(rows, days)
+    first, stop = rows.until_next_list(days) if "date" in rows.columns else _in_spells(rows, days)
     if "weight" in rows.columns:
         rows.require((weights := rows.numbers("weight")).notna(), "weight")
         stop = np.where(weights == 0, first, stop)
@@ -118,22 +117,13 @@ def _members(rows: Listing, returns: pd.DataFrame) -> np.ndarray:
     return members
 
 
-def _until_next_list(rows: Listing, days: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    """A list holds from its own date until the next list's."""
-    rows.require(rows["date"] != "", "date")
-    rows.check_whole_lists(dates := _like(days, rows["date"], rows))
-    codes, distinct = pd.factorize(dates, sort=True)
-    edges = np.append(days.searchsorted(distinct), len(days))
-    return edges[codes], edges[codes + 1]
-
-
 def _in_spells(rows: Listing, days: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """A spell includes both its ends, and an end that is left empty is open."""
     count = len(rows.rows)
     # Both columns are parsed as one, so that the order of day and month is settled once.
     cells = pd.Series([cell for end in ("start", "end") for cell in rows.rows.get(rows.columns.get(end), [""] * count)])
     cells = cells[~cells.map(is_missing)].str.replace(r" \(.*\)$", "", regex=True)  # a remark may follow a date
-    dates, is_start = _like(days, cells, rows), cells.index < count
+    dates, is_start = rows.dates_like(days, cells), cells.index < count
     if isinstance(dates, pd.DatetimeIndex) and cells.str.fullmatch(_MONTH).all():
         dates = dates.where(is_start, dates + pd.offsets.MonthEnd(0))
     first, stop = np.zeros(count, int), np.full(count, len(days))
@@ -142,14 +132,3 @@ def _in_spells(rows: Listing, days: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     if (backwards := stop < first).any():
         raise StiefelError(f"a spell of {rows['ticker'].iloc[backwards.argmax()]!r} ends before it starts")
     return first, stop
-
-
-def _like(days: pd.Index, cells: pd.Series, rows: Listing) -> pd.Index:
-    """`cells` as dates of the same kind as `days`."""
-    if cells.empty:
-        return days[:0]
-    are_dates = isinstance(days, pd.DatetimeIndex)
-    dates = rows.dates(cells.str.replace(_FAR_DATE, "21000101", regex=True)) if are_dates else rows.dates(cells, "day")
-    if isinstance(dates, pd.DatetimeIndex) != are_dates:
-        raise StiefelError(f"its dates, such as {cells.iloc[0]!r}, are not of the same kind as the data's")
-    return dates.normalize() if are_dates else dates

@@ -99,7 +99,7 @@ class BarExamples:
 
 def examples_of(data: PanelInputs, settings: ModelSettings) -> BarExamples:
     """The examples, which a model and its baselines share unless they differ in a setting that shapes them."""
-    shaping = set(ModelSettings.model_fields) - {"training", "seed", "head"}
+    shaping = set(ModelSettings.model_fields) - {"training", "seed", "head", "book"}
     return _examples_of(data, settings.model_dump_json(include=shaping))
 
 

@@ -81,16 +81,13 @@ def exposure(positions: np.ndarray, gross: np.ndarray, market: Market, treatment
     }
 
 
-def by_group(
-    positions: np.ndarray, scores: np.ndarray, forward: np.ndarray, market: Market, holding: int, long_only: bool
-) -> Rows:
-    """Each group's net weight, and the IC within it. A long-only book's weight is less the group's share of stocks."""
+def by_group(positions: np.ndarray, scores: np.ndarray, forward: np.ndarray, market: Market, holding: int) -> Rows:
+    """Each group's net weight, and the IC within it. A long-only book's weight is less the benchmark's."""
     rows = []
     for group, columns in market.groups.items():
         net = positions.take(columns, axis=1).sum(1, dtype=float)
-        if long_only:
-            share = market.eligible.take(columns, axis=1).sum(1) / market.eligible.sum(1).clip(min=1)
-            net -= share * positions.sum(1)
+        if market.book.is_long_only:
+            net -= market.outlook.benchmark.take(columns, axis=1).sum(1) * positions.sum(1)
         ic = by_blocks(_ic, scores[: len(forward)].take(columns, axis=1), forward.take(columns, axis=1))
         weight = {"group": group, "stocks": len(columns), "net": net.mean(), "absolute": np.abs(net).mean()}
         rows.append(weight | with_interval("ic", estimate(ic, holding)))

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.book import BookSettings, ReportSettings
-from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.portfolio.accounts import Account
 from stiefel_torch.portfolio.market import Labels, Market
-from stiefel_torch.validation.books import attribution, verdict
+from stiefel_torch.validation.books import attribution, fund, verdict
 from stiefel_torch.validation.books.result import Books, Rows, as_frame
 from stiefel_torch.validation.books.strategy import Strategy
 
@@ -27,6 +26,9 @@ def trade_all(
     delay: int,
     weights: Collection[str] = (),
     labels: Labels | None = None,
+    skills: Mapping[str, np.ndarray] | None = None,
+    expected_cost_bps: float | None = None,
+    in_detail: bool = True,
 ) -> Books:
     """Trade each method's scores, on time and one period late, and say whether the model pays.
 
@@ -44,6 +46,9 @@ def trade_all(
         delay: Row t of the scores aims at the return that starts in row t + `delay`.
         weights: The methods whose scores are already weights, to be held as they are.
         labels: Given if the panel holds a feature table's labels.
+        skills: For the methods that measured it, each row's `Skill`. The optimiser judges the others by their record.
+        expected_cost_bps: The cost that the optimiser expects, if it is not the main one.
+        in_detail: If false, the books hold only the table, at the judged timing.
 
     Example:
         >>> books = trade_all({"mine": scores}, bars, model="mine", book=BookSettings(holding=5),
@@ -57,14 +62,17 @@ def trade_all(
     table: Rows = []
     series: list[pd.DataFrame] = []
     for method, frame in scores.items():
-        strategy = Strategy(frame, market, report, horizon, delay, is_weights=method in weights)
-        rows: Rows = []
-        for timing in strategy.delays:
+        skill = (skills or {}).get(method)
+        strategy = Strategy(frame, market, report, horizon, delay, method in weights, skill, expected_cost_bps)
+        books = replace(books, timing=strategy.judged_timing, cost_bps=strategy.costs[0])
+        is_judged, rows = method == model and in_detail, []
+        # Each timing of the optimiser is a backtest of its own, so only the model gets both.
+        for timing in strategy.delays if is_judged or not book.is_optimal else [strategy.judged_timing]:
             positions, accounts = strategy.trade(timing)
-            if accounts[AS_READ].traded.any():
+            if positions.any():
                 rows += strategy.rows(method, timing, accounts)
                 series += strategy.series(method, timing, accounts)
-            if method == model and timing == strategy.judged_timing:
+            if is_judged and timing == strategy.judged_timing:
                 books = _judged(strategy, model, rows, positions, accounts)
         table += rows
     return replace(books, table=as_frame(table), series=pd.concat(series, ignore_index=True) if series else None)
@@ -80,9 +88,11 @@ def _judged(
     leading = {row["timing"]: row["treatment"] for row in at_main_cost if row["leads"]}
     if books.timing not in leading:
         return replace(books, sentence=verdict.why_idle(strategy))
+    treatment = leading[books.timing]
+    if market.book.is_long_only or market.book.is_optimal or market.book.capital:
+        books = fund.with_figures(books, strategy, positions, accounts[treatment], treatment)
     pays, sentence = verdict.pays(strategy, at_main_cost, accounts, int(positions.any(1).sum()))
 
-    treatment = leading[books.timing]
     forward = attribution.forward_returns(market, treatment, holding // market.span)
     earned = forward[strategy.delays[books.timing] :]
     quantiles = [
@@ -99,7 +109,7 @@ def _judged(
         exposure=attribution.exposure(positions, accounts[treatment].gross * market.span, market, treatment),
         quantiles=as_frame(quantiles),
         largest_gains=as_frame(attribution.largest_gains(positions, market)),
-        groups=as_frame(attribution.by_group(positions, scores, earned, market, holding, strategy.long_only)),
+        groups=as_frame(attribution.by_group(positions, scores, earned, market, holding)),
         by_liquidity=as_frame(attribution.by_liquidity(scores, earned, market, holding)),
         positions=pd.DataFrame(positions, market.dates, market.stocks, copy=False),
     )

@@ -71,6 +71,7 @@ def performance_rows(
             "gross_sharpe": gross["sharpe"],
             "turnover": float(account.turnover.mean()),
             "spread_cost": float(account.spread.mean()) * periods_per_year,
+            "impact_cost": float(account.impact.mean()) * periods_per_year,
             "break_even_bps": account.break_even_bps if in_money else None,
         }
         for cost, rows in by_cost.items():

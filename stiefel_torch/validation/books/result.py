@@ -9,10 +9,7 @@ import pandas as pd
 from stiefel_torch.validation.significance import Estimate
 
 ON_TIME, LATE = "on time", "late"
-LIMITS = (
-    "Profits leave out market impact, assume that every stock can be sold short, and are flattered if the data hold "
-    "only stocks that survived."
-)
+_SURVIVORS = "are flattered if the data hold only stocks that survived."
 _OUTSIDE_JSON = ("series", "positions")
 
 Rows = list[dict[str, Any]]
@@ -35,14 +32,22 @@ class Books:
         table: A row for each `method`, `timing` (with its `delay`), `treatment` and `cost_bps`. `leads` marks the least
             favourable treatment. After costs: `yearly_return`, `sharpe`, `later_half`, `volatility` and `drawdown`.
             Before: `gross_return` and `gross_sharpe`. Also `turnover` (the share replaced in a period), the yearly
-            `spread_cost`, and `break_even_bps`.
-            A method that never took a position has no rows.
+            `spread_cost` and `impact_cost`, and `break_even_bps`. A method that never took a position has no rows.
         exposure: `beta` to the universe's mean, mean `net` and `gross` size, `idle_periods` with no position, and the
             `unpriced_share` of positions that had no return.
         quantiles: `timing`, `quantile` (from 1, the lowest scores) and its `excess_return` before costs.
         largest_gains: `date`, `stock`, `weight`, `return` as read and `gain`.
         groups: `group`, `stocks`, its mean `net` and `absolute` weight, and the `ic` within it.
         by_liquidity: `liquidity` and the `ic` within it.
+        fund: For a book that is long-only, optimal or has a capital, as are the next five: the `benchmark`, `capital`,
+            `excess_return`, `tracking_error` and `information_ratio`, and the number of `breaches`, periods in which
+            too little could be traded to keep the mandate.
+        net_value: `date`, and what 1 grew to in the `fund` and in the `benchmark`.
+        years: For each `year`: its `periods`, the return of the `fund` and of the `benchmark`, the `excess`, the
+            `tracking_error` and the `turnover`.
+        holdings: The last period's largest: `stock`, `weight` and `active_weight`.
+        styles: `style`, and the mean `exposure` of the active weights to it, in standard deviations.
+        capacity: For each `capital`: the `excess_return`, the yearly `impact_cost` and the `turnover`.
         series: `date`, `method`, `timing`, `treatment`, and its `gross`, `net` at the main cost and `turnover`.
         positions: Dates down and stocks across: what the model's book held through each period.
     """
@@ -59,6 +64,12 @@ class Books:
     largest_gains: pd.DataFrame = field(default_factory=pd.DataFrame)
     groups: pd.DataFrame = field(default_factory=pd.DataFrame)
     by_liquidity: pd.DataFrame = field(default_factory=pd.DataFrame)
+    fund: Mapping[str, Any] = field(default_factory=dict)
+    net_value: pd.DataFrame = field(default_factory=pd.DataFrame)
+    years: pd.DataFrame = field(default_factory=pd.DataFrame)
+    holdings: pd.DataFrame = field(default_factory=pd.DataFrame)
+    styles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    capacity: pd.DataFrame = field(default_factory=pd.DataFrame)
     series: pd.DataFrame | None = None
     positions: pd.DataFrame | None = None
 
@@ -69,6 +80,14 @@ class Books:
             return self.table
         chosen = self.table["leads"] & (self.table["timing"] == self.timing) & (self.table["cost_bps"] == self.cost_bps)
         return self.table[chosen].set_index("method")
+
+    @property
+    def limits(self) -> str:
+        """What its profits leave out."""
+        is_long_only, has_impact = self.fund.get("benchmark", "cash") != "cash", bool(self.fund.get("capital"))
+        caveats = ["leave out market impact"] * (not has_impact)
+        caveats += ["assume that every stock can be sold short"] * (not is_long_only)
+        return f"Profits {''.join(f'{caveat}, ' for caveat in caveats)}{'and ' * bool(caveats)}{_SURVIVORS}"
 
     def to_json(self) -> dict[str, Any]:
         """All but `series` and `positions`, which are too long for metrics.json. A frame is a list of its rows."""

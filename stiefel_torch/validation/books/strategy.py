@@ -9,9 +9,11 @@ from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.portfolio.accounts import Account, accounts_of
-from stiefel_torch.portfolio.market import Blocked, Market, as_rows
-from stiefel_torch.portfolio.positions import hold
-from stiefel_torch.portfolio.weights import book_weights, given_weights
+from stiefel_torch.portfolio.books import Terms, policy_for
+from stiefel_torch.portfolio.market import Market, as_rows
+from stiefel_torch.portfolio.policy import Given, Policy
+from stiefel_torch.portfolio.positions import simulate
+from stiefel_torch.portfolio.weights import given_weights
 from stiefel_torch.validation.books.performance import performance_rows
 from stiefel_torch.validation.books.result import LATE, ON_TIME, Rows
 from stiefel_torch.validation.significance import Estimate, estimate
@@ -22,7 +24,8 @@ class Strategy:
 
     Attributes:
         scores: NaN where a position cannot be opened.
-        is_weights: Whether the scores are held as they are. A `top` book ranks a model's weights like any score.
+        is_weights: Whether the scores are held as they are. A `top` or optimal book takes them for scores.
+        policy: What it orders.
         costs: In basis points, with the main one first.
         delays: The rows from a score to its position, for each timing.
         too_soon: Whether trading on time would be at the very close that a score was made from.
@@ -31,12 +34,19 @@ class Strategy:
     """
 
     def __init__(
-        self, scores: pd.DataFrame, market: Market, report: ReportSettings, horizon: int, delay: int, is_weights: bool
+        self,
+        scores: pd.DataFrame,
+        market: Market,
+        report: ReportSettings,
+        horizon: int,
+        delay: int,
+        is_weights: bool = False,
+        skill: np.ndarray | None = None,
+        expected_cost_bps: float | None = None,
     ) -> None:
         book, span = market.book, market.span
         self.market, self.quantiles = market, report.quantiles
-        self.long_only = book.kind == "top"
-        self.is_weights = is_weights and not self.long_only
+        self.is_weights = is_weights and book.kind != "top" and not book.is_optimal
         self.periods_per_year = market.periods_per_year if market.in_money else float(span)
         self.costs = list(dict.fromkeys([report.cost_bps, *book.costs_bps])) if market.in_money else [0.0]
 
@@ -49,31 +59,38 @@ class Strategy:
         can_hold_on = market.linked and span == 1 and market.in_money
         _check_settings(book, can_hold_on, cannot_delay=bool(delay) and not market.linked)
         follows_book = can_hold_on and not self.is_weights
-        self._tranches = book.tranches(horizon) if follows_book else 1
-        self._scheduled = follows_book and book.rebalance != "period"
-        self.holding = round(1 / market.rebalances.mean()) if self._scheduled else self._tranches * span
+        tranches = book.tranches(horizon) if follows_book else 1
+        is_scheduled = follows_book and book.rebalance != "period"
+        self.holding = round(1 / market.rebalances.mean()) if is_scheduled else tranches * span
 
         self.scores = as_rows(scores)
         self.scores[~market.eligible] = np.nan
-        if self.is_weights:
-            self._weights = given_weights(self.scores, market)
-        else:
-            self._weights = book_weights(self.scores, market, self.quantiles)
+        cost_bps = report.cost_bps if expected_cost_bps is None else expected_cost_bps
+        self._terms = Terms(self.quantiles, tranches, cost_bps, max(delay, 1), skill)
+        self.policy = self._policy(market)
 
     def trade(self, timing: str) -> tuple[np.ndarray, dict[str, Account]]:
         """The positions as read, and the accounts under each treatment of doubtful values."""
-        positions = self._positions(timing, self.market.blocked, AS_READ)
-        accounts = accounts_of(positions, self.market, self.long_only)
-        if self.holding > self.market.span:  # a doubtful move would stay in the position for as long as it is held
+        market, delay = self.market, self.delays[timing]
+        holdings = simulate(self.policy, market, market.blocked, AS_READ, delay)
+        accounts = accounts_of(holdings, market)
+        if self.holding > market.span and not self.policy.in_shares:
+            # A doubtful move would stay in the position for as long as it is held.
             for treatment in accounts.keys() - {AS_READ}:
-                treated = self._positions(timing, self.market.blocked, treatment)
-                accounts[treatment] = accounts_of(treated, self.market, self.long_only)[treatment]
-        return positions, accounts
+                treated = simulate(self.policy, market, market.blocked, treatment, delay)
+                accounts[treatment] = accounts_of(treated, market)[treatment]
+        return holdings.positions, accounts
 
     def trade_past_limits(self, timing: str) -> Account:
         """The account as read, if orders were filled at price limits too."""
-        positions = self._positions(timing, self.market.unquoted, AS_READ)
-        return accounts_of(positions, self.market, self.long_only)[AS_READ]
+        holdings = simulate(self.policy, self.market, self.market.unquoted, AS_READ, self.delays[timing])
+        return accounts_of(holdings, self.market)[AS_READ]
+
+    def trade_at_capital(self, capital: float) -> dict[str, Account]:
+        """The accounts at the judged timing, if the fund were of another size and knew it."""
+        market = self.market.at_capital(capital)
+        holdings = simulate(self._policy(market), market, market.blocked, AS_READ, self.delays[self.judged_timing])
+        return accounts_of(holdings, market)
 
     def yearly_return(self, account: Account, timing: str) -> Estimate:
         """After the main cost."""
@@ -95,9 +112,10 @@ class Strategy:
             for name, account in accounts.items()
         ]
 
-    def _positions(self, timing: str, blocked: Blocked, treatment: str) -> np.ndarray:
-        delay = self.delays[timing]
-        return hold(self._weights, self.market, blocked, treatment, delay, self._tranches, self._scheduled)
+    def _policy(self, market: Market) -> Policy:
+        if self.is_weights:
+            return Given(given_weights(self.scores, market), market)
+        return policy_for(self.scores, market, self._terms)
 
 
 def _check_settings(book: BookSettings, can_hold_on: bool, cannot_delay: bool) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ def pays(
     judged = [row for row in rows if row["timing"] == strategy.judged_timing]
     if not strategy.market.in_money:
         return NOT_TESTED, _spread(_describe(strategy), judged[0])
-    sentence, ladder = _evidence(strategy, judged), _readings(strategy, accounts)
-    if ladder[-1].answer != YES and (objection := readings.objection(ladder, "pays")):
+    sentence, ladder = _evidence(strategy, judged), _real_readings(strategy, accounts)
+    if ladder[-1].answer != YES and (objection := readings.objection([*_generous_readings(strategy), *ladder], "pays")):
         return NOT_SHOWN, f"{sentence} {objection}"
 
     for row in rows:
@@ -44,27 +45,35 @@ def pays(
     return ladder[-1].answer, sentence
 
 
-def _readings(strategy: Strategy, accounts: Mapping[str, Account]) -> list[Reading]:
-    """The yearly return as the file quotes it, and then with one assumption after another dropped."""
-    market, judged = strategy.market, strategy.judged_timing
+def _generous_readings(strategy: Strategy) -> list[Reading]:
+    """The yearly return as the file quotes it, and then one period later if that is what is judged."""
+    ladder = [_reading(strategy, None, strategy.trade_past_limits(ON_TIME).without_spreads(), timing=ON_TIME)]
+    if strategy.judged_timing == LATE:
+        ladder.append(_reading(strategy, _same_close(strategy), strategy.trade_past_limits(LATE).without_spreads()))
+    return ladder
 
-    def reading(assumption: Assumption | None, *accounts: Account, timing: str = judged) -> Reading:
-        return Reading({"yearly_return": [strategy.yearly_return(account, timing) for account in accounts]}, assumption)
 
-    as_quoted = strategy.trade_past_limits(ON_TIME)
-    ladder = [reading(None, as_quoted.without_spreads(), timing=ON_TIME)]
-    same_close = readings.same_close(is_table=market.labels is not None)
-    if judged == LATE:
-        ladder.append(reading(same_close, strategy.trade_past_limits(LATE).without_spreads()))
-    ladder += [
+def _real_readings(strategy: Strategy, accounts: Mapping[str, Account]) -> list[Reading]:
+    """The yearly return with real fills, and then with one assumption after another dropped."""
+    market, reading = strategy.market, partial(_reading, strategy)
+    ladder = [
         reading(readings.NO_LIMITS, accounts[AS_READ].without_spreads()),
         reading(readings.NO_SPREADS, accounts[AS_READ]),
         reading(readings.RIGHT_PRICES, *(accounts[name] for name in accounts if not name.endswith(IF_FAILED))),
         reading(readings.last_price(market.book.delisting_return), *accounts.values()),
     ]
     if strategy.too_soon and not market.linked and ladder[-1].answer == YES:
-        ladder.append(reading(same_close))
+        ladder.append(reading(_same_close(strategy)))
     return ladder
+
+
+def _reading(strategy: Strategy, assumption: Assumption | None, *accounts: Account, timing: str = "") -> Reading:
+    estimates = [strategy.yearly_return(account, timing or strategy.judged_timing) for account in accounts]
+    return Reading({"yearly_return": estimates}, assumption)
+
+
+def _same_close(strategy: Strategy) -> Assumption:
+    return readings.same_close(is_table=strategy.market.labels is not None)
 
 
 def why_idle(strategy: Strategy) -> str:
@@ -73,9 +82,11 @@ def why_idle(strategy: Strategy) -> str:
     few = f"No position was taken: at most {stocks} stocks could be traded in any period"
     if stocks < 2:
         return f"{few}."
+    if book.is_optimal and strategy.delays[strategy.judged_timing] < len(strategy.scores):
+        return "No position was taken: the scores showed too little skill to cover the cost of any trade."
     if not strategy.is_weights and book.kind == "quantile" and stocks < strategy.quantiles:
         return f"{few}, which is fewer than the {strategy.quantiles} quantiles. Set report.quantiles={stocks}."
-    if strategy.long_only and stocks <= book.top:
+    if book.kind == "top" and stocks <= book.top:
         return f"{few}, which leaves no choice of the top {book.top}. Set book.top={stocks // 2}."
     if strategy.delays[strategy.judged_timing] >= len(strategy.scores):
         return "No position was taken: the delay is as long as the scored periods. Lower book.delay."
@@ -87,11 +98,15 @@ def _describe(strategy: Strategy) -> str:
     book = strategy.market.book
     if strategy.is_weights:
         parts = ["The model's own weights, rebalanced every period"]
+    elif book.is_optimal:
+        side = f"long-only book against {strategy.market.benchmark_name}" if book.long_only else "long-short book"
+        parts = [f"The optimiser's {side}", f"rebalanced {book.rebalance.replace('period', 'every period')}"]
     else:
         kinds = {
             "quantile": f"Long the top and short the bottom of {strategy.quantiles} quantiles",
             "proportional": "Long and short in proportion to the score",
-            "top": f"Long the top {book.top} against the universe's mean, replacing up to {book.replace} at a time",
+            "top": f"Long the top {book.top} against {strategy.market.benchmark_name}, "
+            f"replacing up to {book.replace} at a time",
         }
         held = (
             f"held for {_periods(strategy.holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}"
@@ -112,6 +127,10 @@ def _evidence(strategy: Strategy, judged: Sequence[Row]) -> str:
     costs = f"{row['cost_bps']:g} bp"
     if round(row["spread_cost"], 3):
         costs += f" and {row['spread_cost']:.1%} a year in spreads"
+    if capital := strategy.market.book.capital:
+        costs += f" and {row['impact_cost']:.1%} a year in impact on a capital of {capital:,.0f}"
+    if tax_bps := strategy.market.book.sale_tax_bps:
+        costs += f" and {tax_bps:g} bp on sales"
     if borrow_bps:
         costs += f" and {borrow_bps:g} bp a year to borrow"
     text = f"{_describe(strategy)}, traded {_when(row)}, at {costs}: {_yearly(row)}"

@@ -17,7 +17,7 @@ from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
 from stiefel_torch.validation.lasting import with_forecast_checked
 from stiefel_torch.validation.panels import protocols
-from stiefel_torch.validation.panels.books import traded_market
+from stiefel_torch.validation.panels.books import check_benchmark, skill_by_row, traded_market
 from stiefel_torch.validation.panels.chosen import already_chosen_on
 from stiefel_torch.validation.panels.facts import PanelFacts
 from stiefel_torch.validation.panels.leaks import with_leaks_noted
@@ -59,6 +59,8 @@ class PanelDataset(Dataset):
         # Nothing else shows that a user's own object works at all, so its failure on later dates is an error.
         has_users = any(method.is_users for method in methods.values())
         later_dates = replace(protocols.walk_forward(self.panel, self.rules), required=has_users)
+        if later_dates.splits and self.rules.book.is_long_only:
+            check_benchmark(self.panel, later_dates.periods)
         return [in_sample, protocols.stock_folds(self.panel, self.rules), later_dates]
 
     def fold(self, protocol: Protocol, split: Split) -> "PanelFold":
@@ -85,7 +87,7 @@ class PanelDataset(Dataset):
             training={} if final is None else final.training,
             channels=channels,
             inputs=["returns", *(self.panel.fields if channels else ())],
-            weights=[name for name, method in outcome.methods.items() if method.gives_weights],
+            skills=_skills(outcome),
         )
 
     def with_outputs(self, result: Result, outcome: Outcome) -> Result:
@@ -201,6 +203,12 @@ def frame_hash(frame: pd.DataFrame) -> str:
 def _final_model(outcome: Outcome) -> PanelMethod | None:
     """The model as fitted on all the data. A user's own object never is."""
     return outcome.methods[outcome.model] if IN_SAMPLE in outcome.refits else None
+
+
+def _skills(outcome: Outcome) -> dict[str, list[tuple[int, float, float]]]:
+    refits = outcome.refits.get(LATER_DATES, {})
+    skills = {name: skill_by_row(refits[name], outcome.protocols[LATER_DATES].splits) for name in refits}
+    return {name: rows for name, rows in skills.items() if rows}
 
 
 def _refitted_filters(outcome: Outcome) -> dict[str, np.ndarray]:

@@ -26,7 +26,8 @@ class PanelFacts(Facts):
         training: How the fit on all the data ended; empty for a user's own object, which has none.
         channels: Whether the model reads channels, and is no plain filter.
         inputs: The fields that it needs to predict.
-        weights: The methods whose predictions are weights.
+        weights: The methods whose saved predictions are weights, and not scores.
+        skills: For each method that measures its skill, the rows, size and periods of each refit on later dates.
     """
 
     folds_reuse_stocks = True
@@ -38,6 +39,7 @@ class PanelFacts(Facts):
     channels: bool = False
     inputs: list[str] = field(default_factory=lambda: ["returns"])
     weights: list[str] = field(default_factory=list)
+    skills: dict[str, list[tuple[int, float, float]]] = field(default_factory=dict)
 
     def data_lines(self, source: str | None = None) -> list[str]:
         return replace(self.data, source=source or self.data.source).lines()
@@ -77,7 +79,7 @@ class PanelFacts(Facts):
         config = TrainConfig.parse(result.config)
         if result.market is None:
             return None
-        return books_of(result.predictions, result.market, result.model, config, self.weights)
+        return books_of(result.predictions, result.market, result.model, config, self.skills, self.weights)
 
     def training_line(self) -> str:
         training = self.training
@@ -97,5 +99,5 @@ class PanelFacts(Facts):
     def ic_is_cosine(self) -> bool:
         return self.market != "none"
 
-    def holds_weights(self, method: str) -> bool:
-        return method in self.weights
+    def leads_with_profit(self) -> bool:
+        return self.goal == "trade"

@@ -6,7 +6,10 @@ import numpy as np
 
 from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.layouts.quotes import show_date
+from stiefel_torch.data.market.periods import period_starts, rows_in
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.panels.twins import twin_groups
 from stiefel_torch.validation.splits import (
     IN_SAMPLE,
@@ -21,6 +24,7 @@ from stiefel_torch.validation.splits import (
 FOLD_STOCKS = 3  # the fewest in a held-out fold: two centred stocks can only score 1 or -1
 BLOCK_DAYS = 40  # the fewest days to fit on, and to score between refits
 FIRST_FIT_DAYS = 504  # two years
+_MOST_REFITS = 1000
 
 # What `auto` means, without and with channels. A fit on channels costs far more, and is made for later dates.
 _FOLDS, _REFITS = (5, 0), (8, 4)
@@ -64,7 +68,7 @@ def stock_folds(panel: Panel, config: TrainConfig) -> Protocol:
 
 
 def walk_forward(panel: Panel, config: TrainConfig, score_from: int = 0) -> Protocol:
-    """Refits at even intervals, each scored up to the next: from the end of the first fit's days, or `score_from`.
+    """Refits, each scored up to the next: from `test_from`, or else after the first fit's days and `score_from`.
 
     A fit builds its targets from its own rows, so its last one ends before the scored block, whatever the delay.
     """
@@ -78,13 +82,44 @@ def walk_forward(panel: Panel, config: TrainConfig, score_from: int = 0) -> Prot
     fit_days = settings.train_days
     if fit_days == "auto":
         fit_days = max(BLOCK_DAYS, min(FIRST_FIT_DAYS, usable // 2))
-    if (lacking := fit_days + BLOCK_DAYS - usable) > 0:
-        return Protocol(LATER_DATES, f"not run: the data are too short; it needs {days + lacking} days, not {days}.")
     length = overhead + fit_days
-    first = max(begin + length + settings.gap, score_from)
-    refits = max(1, min(most, (days - first) // BLOCK_DAYS))
-    edges = np.linspace(first, days, refits + 1).round().astype(int).tolist()
+    if settings.test_from is not None:
+        first = first_tested_row(panel, config)
+    elif (lacking := fit_days + BLOCK_DAYS - usable) > 0:
+        return Protocol(LATER_DATES, f"not run: the data are too short; it needs {days + lacking} days, not {days}.")
+    else:
+        first = max(begin + length + settings.gap, score_from)
+
+    dates = panel.returns.index[first:]
+    if settings.refit_every is None:
+        refits = max(1, min(most, (days - first) // BLOCK_DAYS))
+        edges = np.linspace(first, days, refits + 1).round().astype(int).tolist()
+    else:
+        edges = [*(first + period_starts(dates, settings.refit_every)).tolist(), days]
+    if len(edges) - 1 > _MOST_REFITS:
+        raise StiefelError(
+            f"validation.refit_every asks for {len(edges) - 1:,} refits, and the limit is {_MOST_REFITS:,}"
+        )
     splits = forward_splits(edges, settings.gap, length if settings.window == "rolling" else None, begin)
-    how = f"{refits} {settings.window} {'refits' if refits > 1 else 'refit'}"
-    meaning = f"dates held out ({how}, {days - first} periods scored): each prediction comes from earlier data alone."
+    how = f"{len(splits)} {settings.window} {'refits' if len(splits) > 1 else 'refit'}, {len(dates)} periods scored"
+    meaning = (
+        f"dates held out, {show_date(dates[0])} to {show_date(dates[-1])} ({how}): "
+        "each prediction comes from earlier data alone."
+    )
     return Protocol(LATER_DATES, meaning, splits)
+
+
+def first_tested_row(panel: Panel, config: TrainConfig) -> int:
+    """That of `validation.test_from`, if it leaves enough rows on both sides."""
+    dates, test_from = panel.returns.index, config.validation.test_from
+    assert test_from is not None
+    first = rows_in(dates, test_from, "validation.test_from").start
+    earliest = config.depth + config.delay + max(config.horizons) - 1 + config.validation.gap + BLOCK_DAYS
+    latest = len(dates) - config.delay - config.horizons[0] - 2
+    if not earliest <= first <= latest:
+        allowed = f"lie from {show_date(dates[earliest])} to {show_date(dates[latest])}" if earliest <= latest else ""
+        raise StiefelError(
+            f"validation.test_from cannot be {test_from!r}: to leave rows to fit on and rows to score, "
+            + (f"it must {allowed}" if allowed else "the data must be longer")
+        )
+    return first

@@ -32,6 +32,7 @@ def shared_rules(models: Mapping[str, TrainConfig], fields: Collection[str]) -> 
         "min_history": max(config.min_history for config in configs),
         "market": max((config.market_removal for config in configs), key=_MARKET_REMOVALS.index),
         "neutral": "groups" if any(config.neutral == "groups" for config in configs) else "none",
+        "book": max((config.traded_book for config in configs), key=lambda book: (book.is_optimal, len(book.mandate))),
         "report": max((config.report for config in configs), key=lambda report: report.cost_bps),
     }
     return max(configs, key=demands).model_copy(update=strictest)

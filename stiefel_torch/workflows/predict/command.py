@@ -1,6 +1,6 @@
 """From a saved run and new data to the table that `stiefel predict` prints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -37,33 +37,25 @@ class Forecast(NamedTuple):
     """A saved run's view of the period after some new data.
 
     Attributes:
-        ranking: By stock, the best first: its `score` or `weight`, and its `rank`.
+        ranking: By stock, the best first: its `score` or `weight`, and its `rank`. With holdings, its order too.
         as_of: The data's last date or period.
         notes: How it was made, and what was left out.
         history: The scores that were known at each date's close, if there are any.
-        orders: From a file of holdings to the trades that reach the weights, and notes on them; None for mere scores.
     """
 
     ranking: pd.DataFrame
     as_of: str
     notes: list[str]
     history: pd.DataFrame | None = None
-    orders: Callable[[Path], tuple[pd.DataFrame, list[str]]] | None = None
 
 
 def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
     """A row for each stock, best first, and notes on it. The last column is the date of the data."""
     facts = record.read_facts(run.metrics)
+    if request.holdings is not None and isinstance(facts, TableFacts):
+        raise StiefelError(f"--holdings needs a run on prices, and {run.path} ranks a table: train with goal=trade")
     forecast: Forecast = resolve_name(_FORECASTERS[type(facts)])(run, facts, request)
     table, notes = forecast.ranking, forecast.notes
-
-    if request.holdings is not None:
-        if forecast.orders is None:
-            raise StiefelError(f"--holdings needs weights, and {run.path} gives scores: train with goal=trade")
-        orders, notes_on_orders = forecast.orders(request.holdings)
-        orders["rank"] = table["rank"].astype("Int64")
-        table = orders.sort_values("rank", kind="stable")[["weight", "rank", "held", "trade"]]
-        notes += notes_on_orders
     if request.history is not None:
         if forecast.history is None:
             raise StiefelError(f"--history is for training runs, and {run.path} ranks only a table's last period")

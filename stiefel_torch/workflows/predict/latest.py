@@ -36,17 +36,18 @@ def check_last_row(panel: Panel, config: TrainConfig) -> None:
 def notes_on_ranking(panel: Panel, model: PanelMethod, latest: pd.Series, trained_per_year: float) -> list[str]:
     """`latest` has the scores of the stocks that were ranked."""
     stocks, summary, settings = panel.returns.columns, panel.summary, model.settings
+    gives_weights = settings.goal == "trade"
     ranked, gone = stocks.isin(latest.index), stopped(panel)[-1]
     member = np.ones_like(ranked) if panel.members is None else panel.members[-1]
     when = {0: "for the period that follows", 1: "to trade at the next close"}.get(
         settings.delay, f"to trade {settings.delay} closes later"
     )
     notes = [
-        f"{'Weights' if model.gives_weights else 'Scores'} of {len(latest):,} of {len(stocks):,} stocks, from data to "
+        f"{'Weights' if gives_weights else 'Scores'} of {len(latest):,} of {len(stocks):,} stocks, from data to "
         f"{summary.last_date}, {when}; rank 1 is the highest."
     ]
     distance = (latest - latest.median()).abs()
-    outlying = len(latest) >= 10 and not model.gives_weights
+    outlying = len(latest) >= 10 and not gives_weights
     named = {
         "Left out, having stopped trading": stocks[member & gone],
         f"Left out, with under {settings.min_history:.0%} of their recent returns": stocks[member & ~gone & ~ranked],
@@ -74,6 +75,8 @@ def notes_on_orders(orders: pd.DataFrame) -> list[str]:
         f"{(trade != 0).sum():,} trades, worth {trade.abs().sum():.1%} of the capital, leave the book "
         f"{weight.clip(lower=0).sum():.1%} long and {-weight.clip(upper=0).sum():.1%} short."
     )
+    if "cost" in orders:
+        summary += f" They are expected to cost {orders['cost'].sum():,.0f}."
     return [summary, *(f"{note}: {_briefly(rows.index)}" for note, rows in orders.groupby("note") if note)]
 
 

@@ -9,46 +9,45 @@ from stiefel_torch.config.loading import parse_overrides, with_changes
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.layouts.quotes import show_date
-from stiefel_torch.data.lists.holdings import read_holdings
 from stiefel_torch.data.market.activity import stopped
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.panel import PanelMethod
-from stiefel_torch.methods.trade import TradeModel
-from stiefel_torch.portfolio.orders import orders
+from stiefel_torch.portfolio.orders import followed_weights
+from stiefel_torch.validation.panels.books import terms_of
 from stiefel_torch.validation.panels.facts import PanelFacts
 from stiefel_torch.workflows.predict.command import Forecast, Request
-from stiefel_torch.workflows.predict.latest import check_last_row, notes_on_orders, notes_on_ranking
+from stiefel_torch.workflows.predict.holdings import orders_from
+from stiefel_torch.workflows.predict.latest import check_last_row, notes_on_ranking
 from stiefel_torch.workflows.runs.folder import SavedRun
 from stiefel_torch.workflows.runs.models import saved_model
 
 
 def forecast(run: SavedRun, facts: PanelFacts, request: Request) -> Forecast:
-    changes = parse_overrides(request.overrides, only=("data", "min_history"))
-    config = TrainConfig.parse(with_changes(run.config, {**changes, "device": "cpu"}))  # the run's may not be here
+    changes = parse_overrides(request.overrides, only=("data", "book", "cost_bps", "min_history"))
+    # The run's GPU may not be here, and its last date is not today's.
+    config = TrainConfig.parse(with_changes(run.config, {"data.end": None, **changes, "device": "cpu"}))
     model, output = saved_model(run, config), output_for(config, request.horizon)
-    panel = read_panel(request.data, config.data, facts.inputs)
+    panel = read_panel(request.data, config.data, [*facts.inputs, *["bars"] * config.book.needs_volume])
     check_last_row(panel, config)
 
-    data = PanelInputs(panel)
-    history = scores_at_each_close(model, data, output)
+    data, gives_weights = PanelInputs(panel), config.goal == "trade"
+    # Orders start from the holdings, so they need no earlier weights.
+    is_followed = gives_weights and (request.holdings is None or request.history is not None)
+    history = at_each_close(model, data, output, as_weights=is_followed)
     latest = history.iloc[-1].dropna().sort_index().sort_values(ascending=False, kind="stable")
     if latest.empty:
         raise StiefelError(_why_none(panel, config, request.data))
-    ranking = latest.to_frame("weight" if model.gives_weights else "score")
-    ranking["rank"] = latest.rank(ascending=False, method="min").astype(int)
+    ranking = latest.to_frame("weight" if gives_weights else "score")
     notes = notes_on_ranking(panel, model, latest, facts.data.periods_per_year)
-
-    def orders_from(holdings: Path) -> tuple[pd.DataFrame, list[str]]:
-        assert isinstance(model, TradeModel)
-        held, account = read_holdings(holdings, panel, config.data)
-        trades = orders(model.next_book(data), panel, held)
-        return trades, [f"Holdings: {account}.", *notes_on_orders(trades)]
-
-    as_of = show_date(panel.returns.index[-1])
-    return Forecast(ranking, as_of, notes, history, orders_from if isinstance(model, TradeModel) else None)
+    if request.holdings is not None:
+        ranking, notes_on_orders = orders_from(request.holdings, run, config, model, model.predict(data, output), panel)
+        notes += notes_on_orders
+    values = ranking.iloc[:, 0]
+    ranking.insert(1, "rank", values.rank(ascending=False, method="min").astype(int))
+    return Forecast(ranking, show_date(panel.returns.index[-1]), notes, history)
 
 
 def output_for(settings: ModelSettings, horizon: int | None) -> int:
@@ -58,16 +57,27 @@ def output_for(settings: ModelSettings, horizon: int | None) -> int:
     return 0 if horizon is None else settings.horizons.index(horizon)
 
 
-def scores_at_each_close(model: PanelMethod, data: PanelInputs, output: int = 0) -> pd.DataFrame:
-    """Row t has the scores that are known at the close of t.
+def predictions(model: PanelMethod, data: PanelInputs, output: int = 0) -> np.ndarray:
+    """(dates + 1, stocks): its scores or, under `trade`, the weights of a book that has followed them."""
+    scores, settings = model.predict(data, output), model.settings
+    if settings.goal != "trade":
+        return scores
+    return followed_weights(scores, data.panel, settings.traded_book, terms_of(settings, model.skill))
 
-    NaN for a stock with too little history, outside the universe, or that has probably stopped trading.
+
+def at_each_close(model: PanelMethod, data: PanelInputs, output: int = 0, as_weights: bool = False) -> pd.DataFrame:
+    """Row t has the scores, or the weights, that are known at the close of t.
+
+    A stock has no score with too little history, outside the universe, or if it has probably stopped trading.
     """
     panel = data.panel
     model.check_history(panel)
-    left_out = stopped(panel) if panel.eligible is None else stopped(panel) | ~panel.eligible
-    scores = np.where(left_out, np.nan, model.predict(data, output))
-    return pd.DataFrame(scores[1:], panel.returns.index, panel.returns.columns, copy=False)
+    if as_weights:
+        values = predictions(model, data, output)
+    else:
+        left_out = stopped(panel) if panel.eligible is None else stopped(panel) | ~panel.eligible
+        values = np.where(left_out, np.nan, model.predict(data, output))
+    return pd.DataFrame(values[1:], panel.returns.index, panel.returns.columns, copy=False)
 
 
 def _why_none(panel: Panel, config: TrainConfig, path: Path) -> str:

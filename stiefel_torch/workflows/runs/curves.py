@@ -9,6 +9,7 @@ from stiefel_torch.methods.base import Checkpoint, Method
 from stiefel_torch.methods.baselines.random_search import RandomSearch
 from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.methods.panel import PanelMethod
+from stiefel_torch.methods.trade import TradeModel
 from stiefel_torch.validation.dataset import Fold, Refit
 from stiefel_torch.validation.experiment import Experiment
 from stiefel_torch.validation.refits import Observer
@@ -26,15 +27,15 @@ class Curves(Observer):
     """Draws the model's mean cosine under one protocol step by step, beside the random search's level.
 
     Each split's own curve is drawn as it trains. The curve that is pooled as in the final table follows with the last
-    split; a fit that has ended keeps its last score there. A model of weights has none until its forecast is trained,
-    so its curves are that forecast's, and are tagged so.
+    split; a fit that has ended keeps its last score there. A `trade` model blends its horizons only once it is trained,
+    so its curves are the first horizon's forecast's, and are tagged so.
     """
 
     def __init__(self, board: Board, experiment: Experiment, protocol: Protocol) -> None:
         self._board, self._protocol = board, protocol
         self._model, self._periods = experiment.model or "", experiment.dataset.periods
         self._series = "training" if protocol.name == IN_SAMPLE else f"held_out_{protocol.name}"
-        self._tag = "forecast_cosine" if experiment.methods[self._model].gives_weights else "cosine"
+        self._tag = "forecast_cosine" if isinstance(experiment.methods[self._model], TradeModel) else "cosine"
         self._by_step: list[dict[int, Scores]] = [{}]  # the model's scores, for each split so far
         self._random_search: list[Scores] = []
 

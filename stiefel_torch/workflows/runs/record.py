@@ -121,7 +121,15 @@ def read_market(run: SavedRun, facts: Facts) -> Panel | None:
         if name.startswith(_FIELD)
     }
     groups = read_table(run, storage.GROUPS)["group"] if run.has(storage.GROUPS) else None
-    return Panel(returns, facts.data, arrays.get("doubts"), fields, arrays.get("members"), groups)
+    return Panel(
+        returns,
+        facts.data,
+        arrays.get("doubts"),
+        fields,
+        arrays.get("members"),
+        groups,
+        benchmark=arrays.get("benchmark"),
+    )
 
 
 def _files(result: Result) -> dict[str, Content]:
@@ -143,7 +151,7 @@ def _packed(name: str, content: Content) -> bytes | str:
 
 def _market(market: Panel, predicted: int) -> dict[str, Content | None]:
     arrays = {_FIELD + name: values.to_numpy() for name, values in market.fields.items()}
-    marks = {"doubts": market.doubts, "members": market.members}
+    marks = {"doubts": market.doubts, "members": market.members, "benchmark": market.benchmark}
     return {
         storage.RETURNS: market.returns.iloc[-predicted:],
         storage.EARLIER_RETURNS: market.returns.iloc[:-predicted],

@@ -68,8 +68,11 @@ def _by_dates(panel: Panel, config: TrainConfig) -> tuple[TuningSet, Protocol]:
     days = len(panel.returns)
     fewest = protocols.BLOCK_DAYS + config.delay + max(config.horizons)
     boundary = max(1, days - max(fewest, round(config.sweep.reserve * (days - config.depth))))
+    if config.validation.test_from is not None:
+        boundary = protocols.first_tested_row(panel, config)
     visible = panel.cut(range(boundary))
-    tuning = _with_splits(protocols.walk_forward(visible, config), config)
+    earlier = config.model_copy(update={"validation": config.validation.model_copy(update={"test_from": None})})
+    tuning = _with_splits(protocols.walk_forward(visible, earlier), config)
     return TuningSet(visible, tuning, config), protocols.walk_forward(panel, config, boundary)
 
 

@@ -11,7 +11,7 @@ from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.methods.registry import model_for
 from stiefel_torch.validation.dataset import Refit
-from stiefel_torch.validation.panels.books import books_of, traded_market
+from stiefel_torch.validation.panels.books import books_of, skill_by_row, traded_market
 from stiefel_torch.validation.panels.dataset import PanelDataset, take_predictions
 from stiefel_torch.validation.runner import Work
 from stiefel_torch.validation.scores import least_favourable
@@ -71,10 +71,14 @@ class TrialWork(Work[int, ScoreOrError]):
     def _net_sharpe(self, model: PanelMethod, refits: list[Refit]) -> ScoreOrError:
         """From the backtester, at the sweep's own cost and delay."""
         panel, rows = self._dataset.panel, self._protocol.periods
+        skills = {"trial": skill_by_row(refits, self._protocol.splits)}
         predicted = pd.DataFrame(take_predictions(refits), panel.returns.index[rows], panel.returns.columns)
-        weights = ["trial"] if model.gives_weights else []
-        books = books_of({"trial": predicted}, traded_market(panel, rows), "trial", self._dataset.config, weights)
-        if books.headline.empty or math.isnan(sharpe := books.headline["sharpe"].item()):
+        # The trial's optimiser expects the trial's own cost.
+        config = self._dataset.config.model_copy(update={"cost_bps": model.settings.cost_bps})
+        books = books_of({"trial": predicted}, traded_market(panel, rows), "trial", config, skills, in_detail=False)
+        if books.headline.empty:  # a book that stays in cash earns nothing, which may be the best there is
+            return 0.0, None
+        if math.isnan(sharpe := books.headline["sharpe"].item()):
             return None, books.sentence
         return sharpe, None
 
