@@ -8,7 +8,7 @@ from stiefel_torch.portfolio.market import BASIS_POINT, Market
 from stiefel_torch.portfolio.optimiser import Limits, Problem, best_weights
 from stiefel_torch.portfolio.policy import Policy
 from stiefel_torch.portfolio.risk import Risk
-from stiefel_torch.portfolio.skill import standardised
+from stiefel_torch.portfolio.skill import Skill, standardised
 
 TRACKING_ERROR = 0.05  # of a long-only fund whose mandate names none
 _GROSS = 2.0  # long 1 and short 1
@@ -115,7 +115,7 @@ def check_mandate(market: Market) -> None:
             f"raise book.max_weight above {1 / members:.3g}"
         )
     scores = np.where(market.eligible, np.float32(0), np.nan)
-    policy = Optimal(scores, np.tile([0.0, 1.0], (row + 1, 1)), market, 0)
+    policy = Optimal(scores, np.tile(Skill(), (row + 1, 1)), market, 0)
     benchmark, stocks = policy._benchmark(row), np.arange(len(market.stocks))
     problem = policy.problem(row, benchmark, stocks)
     high = (market.eligible[row] | market.halted[row]) * (book.max_weight or 1.0)

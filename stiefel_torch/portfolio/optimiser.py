@@ -12,7 +12,6 @@ by a formula. So SciPy searches for a dozen prices, and not for thousands of wei
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from stiefel_torch.portfolio.costs import Costs
 from stiefel_torch.portfolio.risk import Risk
@@ -20,8 +19,9 @@ from stiefel_torch.portfolio.risk import Risk
 # No price may pass these. A limit that cannot be kept, as when stocks are halted, is then broken as little as possible.
 _HIGHEST_PRICE = 1.0  # of a unit of weight: no forecast or cost comes near 100%
 _MOST_RISK_AVERSION = 100.0  # times the least
-_PRECISION = 1e-5  # of each sum, in units of the ceiling on risk
+_PRECISION = 1e-4  # of each sum, in units of the ceiling on risk
 _SEARCHES = 3
+_STUCK = 0.02  # the chance, for the choice of units alone, that a stock which does not trade soon will
 
 
 class Limits(NamedTuple):
@@ -66,18 +66,30 @@ class Prices(NamedTuple):
     risk_aversion: float
     gross: float
 
+    @classmethod
+    def of(cls, vector: np.ndarray, problem: Problem) -> "Prices":
+        """The vector holds them in this order, but only the part of the risk aversion that the ceiling adds."""
+        factors, sets = len(problem.risk.loadings), len(problem.limits.sets)
+        over, under = vector[factors : factors + sets], vector[factors + sets : -2]
+        return cls(vector[:factors], over, under, problem.risk_aversion + vector[-2], vector[-1])
+
 
 def best_weights(problem: Problem, start: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The optimal weights, and the search's last point, from which the next period's search can `start`."""
-    dual = _Dual(problem)
-    point = start if start is not None and len(start) == len(dual.units) else np.zeros(len(dual.units))
+    """The optimal weights, and their prices as one vector, from which the next period's search can `start`."""
+    from scipy.optimize import Bounds, minimize  # which a run without the optimiser should not wait for
+
+    size = len(problem.risk.loadings) + 2 * len(problem.limits.sets) + 2
+    prices = start if start is not None and len(start) == size else np.zeros(size)
     options = {"ftol": 0, "gtol": _PRECISION, "maxcor": 20, "maxls": 40}
     for _ in range(_SEARCHES):  # now and then a search stalls at a kink, and a new one goes on from there
-        found = minimize(dual, point, jac=True, method="L-BFGS-B", bounds=dual.bounds, options=options)
-        point = found.x
-        if np.abs((point - found.jac).clip(dual.bounds.lb, dual.bounds.ub) - point).max() < 10 * _PRECISION:
+        dual = _Dual(problem, prices)
+        found = minimize(
+            dual, prices / dual.units, jac=True, method="L-BFGS-B", bounds=Bounds(*dual.bounds), options=options
+        )
+        prices = found.x * dual.units
+        if np.abs((found.x - found.jac).clip(*dual.bounds) - found.x).max() < 10 * _PRECISION:
             break
-    return _settled(weights_at(dual.prices(point), problem), problem), point
+    return _settled(weights_at(Prices.of(prices, problem), problem), problem), prices
 
 
 def weights_at(prices: Prices, problem: Problem) -> np.ndarray:
@@ -97,7 +109,7 @@ def weights_at(prices: Prices, problem: Problem) -> np.ndarray:
 def _settled(weights: np.ndarray, problem: Problem) -> np.ndarray:
     """What the search leaves of a sum that must be exact, such as the budget, is spread over the stocks that trade."""
     limits = problem.limits
-    room = np.min([abs(weights - problem.held), weights - limits.low, limits.high - weights], axis=0)
+    room = np.minimum(weights - limits.low, limits.high - weights) * (weights != problem.held)
     for members in limits.sets[limits.leeway == 0]:
         left, shares = members @ (weights - problem.benchmark), members * room
         if abs(left) < shares.sum():
@@ -111,30 +123,38 @@ class _Dual:
     SciPy sees each price in `units` in which they all matter about alike.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, limits = problem, problem.limits
-        self._factors, self._sets = len(problem.risk.loadings), len(limits.sets)
+    def __init__(self, problem: Problem, near: np.ndarray) -> None:
+        self._problem, limits, risk = problem, problem.limits, problem.risk
         self._scale = problem.risk_aversion * limits.variance  # the size of the objective
 
-        ease = 1 / (problem.risk_aversion * problem.risk.specific)  # how far a weight moves with its reward
-        by_factor = np.square(problem.risk.loadings) @ ease + 1 / problem.risk_aversion
+        # How far each weight moves with its reward, near these prices: hardly at all, unless the stock trades.
+        prices = Prices.of(near, problem)
+        weights, curvature = weights_at(prices, problem), prices.risk_aversion * risk.specific
+        size, active = np.abs(weights - problem.held), weights - problem.benchmark
+        is_free = (size > 0) & (weights > limits.low) & (weights < limits.high)
+        ease = is_free / (curvature + 0.75 * problem.costs.impact / np.sqrt(size + 1e-12)) + _STUCK / curvature
+
+        by_factor = np.square(risk.loadings) @ ease + 1 / prices.risk_aversion
         by_set = np.maximum(limits.sets @ ease, ease.min())
-        curvatures = np.concatenate([by_factor, by_set, by_set, [limits.variance / problem.risk_aversion, ease.sum()]])
-        self.units = np.sqrt(self._scale / curvatures)
+        by_aversion = np.square(risk.specific * active) @ ease + _STUCK * limits.variance / prices.risk_aversion
+        by_aversion += prices.factors @ prices.factors / prices.risk_aversion**3
+        self.units = np.sqrt(self._scale / np.concatenate([by_factor, by_set, by_set, [by_aversion, ease.sum()]]))
 
-        lowest, highest = np.zeros(len(curvatures)), np.full(len(curvatures), _HIGHEST_PRICE)
-        lowest[: self._factors], highest[: self._factors] = -np.inf, np.inf
-        highest[-2:] = _MOST_RISK_AVERSION * problem.risk_aversion, _HIGHEST_PRICE if limits.gross else 0
-        self.bounds = Bounds(lowest, highest / self.units)
-
-    def prices(self, point: np.ndarray) -> Prices:
-        values, factors, sets = point * self.units, self._factors, self._sets
-        over, under = values[factors : factors + sets], values[factors + sets : -2]
-        return Prices(values[:factors], over, under, self._problem.risk_aversion + values[-2], values[-1])
+        # A sum that must be exact needs only one price, of either sign.
+        is_exact, unbounded = limits.leeway == 0, np.full(len(by_factor), np.inf)
+        lowest = np.concatenate([-unbounded, -_HIGHEST_PRICE * is_exact, 0 * by_set, [0, 0]])
+        highest = np.concatenate([
+            unbounded,
+            _HIGHEST_PRICE + 0 * by_set,
+            _HIGHEST_PRICE * ~is_exact,
+            [_MOST_RISK_AVERSION * problem.risk_aversion, _HIGHEST_PRICE if limits.gross else 0],
+        ])  # fmt: skip
+        self.bounds = lowest / self.units, highest / self.units
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and its gradient, which is how much room each limit has left."""
-        problem, limits, prices = self._problem, self._problem.limits, self.prices(point)
+        problem, limits, vector = self._problem, self._problem.limits, point * self.units
+        prices = Prices.of(vector, problem)
         weights = weights_at(prices, problem)
         active, gross = weights - problem.benchmark, np.abs(weights).sum()
         sums = limits.sets @ active
@@ -149,5 +169,5 @@ class _Dual:
         ])  # fmt: skip
         shorts = (gross - weights.sum()) / 2
         objective = problem.alpha @ active - problem.costs.of(weights - problem.held).sum() - problem.borrowing * shorts
-        value = objective - problem.risk_aversion / 2 * variance + room @ (point * self.units)
+        value = objective - problem.risk_aversion / 2 * variance + room @ vector
         return value / self._scale, room * self.units / self._scale

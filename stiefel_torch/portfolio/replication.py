@@ -1,13 +1,14 @@
 """The weights of an index of which only the returns are known."""
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 _PULL = 20  # equal weights count for as much as this many periods of a stock's own moves
 
 
 def replicating_weights(returns: np.ndarray, index: np.ndarray) -> np.ndarray:
     """The long-only mix of the stocks' `returns` (periods, stocks) that best follows `index` (Sharpe, 1992)."""
+    from scipy.optimize import Bounds, minimize  # which a run without an index should not wait for
+
     equal = np.full(returns.shape[1], 1 / returns.shape[1])
     moves, wanted = returns - returns.mean(1, keepdims=True), index - returns.mean(1)
     if not (size := np.square(moves).mean() ** 0.5 if len(returns) else 0):

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
 
 from stiefel_torch.maths.cross_section import inner, reciprocal, z_score
 
@@ -19,7 +18,7 @@ class Skill(NamedTuple):
     """A score one standard deviation up is worth `size` of its stock's volatilities, over about so many `periods`."""
 
     size: float = 0.0
-    periods: float = 1.0
+    periods: float = float(_HOLDING)
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:
@@ -37,7 +36,9 @@ def skill_so_far(scores: np.ndarray, moves: np.ndarray, delay: int) -> np.ndarra
     aimed = np.zeros_like(scores)
     aimed[delay:] = standardised(scores)[: max(len(scores) - delay, 0)]
     # Each move is credited to the score that aimed at it, and less and less to the earlier ones.
-    credited = lfilter([1], [1, 1 / _HOLDING - 1], aimed, axis=0)
+    credited = aimed.copy()
+    for row in range(1, len(credited)):
+        credited[row] += (1 - 1 / _HOLDING) * credited[row - 1]
     stocks = np.count_nonzero(aimed, axis=1)
     first, lasting = (inner(moves, part) * reciprocal(stocks.astype(float)) for part in (aimed, credited))
 
@@ -46,4 +47,6 @@ def skill_so_far(scores: np.ndarray, moves: np.ndarray, delay: int) -> np.ndarra
     squared_error = (np.square(lasting).cumsum() / periods - gain**2) / periods
     trust = (1 - _DOUBT * squared_error * reciprocal(gain**2)).clip(0, 1) * (periods >= _FEWEST_PERIODS)
     duration = (lasting.cumsum() * reciprocal(first.cumsum())).clip(1, _HOLDING)
-    return np.vstack([Skill(), np.c_[_KEPT * gain.clip(min=0) * trust, duration]])
+    trust *= gain > 0
+    # With no forecast to replace it, a position is held for long.
+    return np.vstack([Skill(), np.c_[trust * _KEPT * gain, trust * duration + (1 - trust) * _HOLDING]])
