@@ -9,9 +9,9 @@ from stiefel_torch.maths.cross_section import inner, reciprocal, z_score
 # These were chosen on the years before the tests of six panels; see docs/fund.md.
 _HOLDING = 20  # periods: each later return counts a twentieth less, since the position may be gone by then
 _KEPT = 0.4  # of the measured gain: a position must be closed again too, and skill fades out of sample
-_DOUBT = 1.0  # squared standard errors, taken off the square of the measured gain
+_USUAL_GAIN = 0.3  # what real forecasts earn, in volatilities; a gain that is measured more roughly counts less
 _LARGEST_SCORE = 3.0  # standard deviations: beyond lie mostly wrong prices
-_FEWEST_PERIODS = 20
+_FEWEST_PERIODS = 40
 
 
 class Skill(NamedTuple):
@@ -43,10 +43,9 @@ def skill_so_far(scores: np.ndarray, moves: np.ndarray, delay: int) -> np.ndarra
     first, lasting = (inner(moves, part) * reciprocal(stocks.astype(float)) for part in (aimed, credited))
 
     periods = (stocks > 0).cumsum().clip(min=1)
-    gain = lasting.cumsum() / periods
+    gain, first_gain = lasting.cumsum() / periods, first.cumsum() / periods
     squared_error = (np.square(lasting).cumsum() / periods - gain**2) / periods
-    trust = (1 - _DOUBT * squared_error * reciprocal(gain**2)).clip(0, 1) * (periods >= _FEWEST_PERIODS)
-    duration = (lasting.cumsum() * reciprocal(first.cumsum())).clip(1, _HOLDING)
-    trust *= gain > 0
+    size = _KEPT * gain.clip(min=0) / (1 + squared_error / _USUAL_GAIN**2) * (periods >= _FEWEST_PERIODS)
     # With no forecast to replace it, a position is held for long.
-    return np.vstack([Skill(), np.c_[trust * _KEPT * gain, trust * duration + (1 - trust) * _HOLDING]])
+    duration = np.where((size > 0) & (first_gain > 0), (gain * reciprocal(first_gain)).clip(1, _HOLDING), _HOLDING)
+    return np.vstack([Skill(), np.c_[size, duration]])
