@@ -1,6 +1,6 @@
 """The figures of docs/trading.md.
 
-    python benchmarks/trading.py goal PANEL_FOLDER...                       the trade goal beside smoothed forecasts
+    python benchmarks/trading.py goal PANEL_FOLDER...                       the trade goal beside its rivals' scores
     python benchmarks/trading.py fair RUNS DEPTH                            how often it pays on fair games
     python benchmarks/trading.py qlib PANEL_FOLDER QLIB_FOLDER QLIB_PYTHON  the top-K book beside qlib's
 
@@ -22,11 +22,11 @@ from stiefel_torch import StiefelFactors, validate
 from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_bars
+from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.validation.books.backtest import trade_all
 from stiefel_torch.validation.books.result import Books
 
 TOP, REPLACE, COST_BPS, DAYS = 50, 5, 10.0, 252
-HALF_LIVES = (0.01, 1, 2, 5, 10, 20, 40)  # days, for smoothing a forecast
 
 
 def read_panel(folder: Path) -> tuple[Panel, int]:
@@ -41,40 +41,23 @@ def peer_scores(folder: Path, name: str, panel: Panel) -> pd.DataFrame:
     return scores.reindex_like(panel.returns)
 
 
-def smoothed(scores: pd.DataFrame, half_life: float) -> pd.DataFrame:
-    """The moving average of each day's z-scores."""
-    z = scores.sub(scores.mean(axis=1), axis=0).div(scores.std(axis=1), axis=0)
-    return z.fillna(0).ewm(halflife=half_life).mean().where(scores.notna())
-
-
 def goal_on(folder: Path) -> pd.DataFrame:
-    """One fit of each goal before the test period. Forecasts are traded in proportion to their smoothed scores."""
+    """One fit before the test period. The rivals' scores go through the same optimiser, by their record so far."""
     panel, first = read_panel(folder)
-    scores, seconds = {}, {}
-    for name in ("forecast", "trade"):
-        start = time.process_time()
-        scores[name] = StiefelFactors(goal=name, delay=1).fit(panel.cut(range(first))).predict(panel)
-        seconds[name] = time.process_time() - start
+    model = StiefelFactors("trade", cost_bps=COST_BPS).fit(panel.cut(range(first))).method_
+    scores = {"trade": pd.DataFrame(model.predict(PanelInputs(panel))[:-1], panel.returns.index, panel.returns.columns)}
     scores |= {name: peer_scores(folder, name, panel).shift() for name in ("qlib", "tuned")}
-    scores = {name: each.where(panel.eligible[:-1])[first + 1 :] for name, each in scores.items()}
-    tried = {"trade": scores.pop("trade")}
-    tried |= {f"{name} {days}": smoothed(each, days) for name, each in scores.items() for days in HALF_LIVES}
-    book, report = BookSettings(kind="proportional", costs_bps=[]), ReportSettings(cost_bps=COST_BPS)
-    books = trade_all(tried, panel, model="trade", book=book, report=report, horizon=1, delay=1, weights=["trade"])
-    print(
-        f"{folder.name}: CPU seconds to fit and predict, {seconds['forecast']:.1f} and {seconds['trade']:.1f} to trade"
-    )
-    print(books.sentence)
+    scores = {name: each[first + 1 :] for name, each in scores.items()}
+    book, report = BookSettings(kind="optimal", costs_bps=[]), ReportSettings(cost_bps=COST_BPS)
+    terms = {"horizon": 1, "delay": 1, "skills": {"trade": model.skill}, "in_detail": False}
+    books = trade_all(scores, panel, model="trade", book=book, report=report, **terms)
     return books.headline[["sharpe", "sharpe_low", "sharpe_high", "yearly_return", "turnover", "treatment"]]
 
 
 def goal(*folders: str) -> None:
-    """Each forecast gets the half-life that does best over all the test periods, which is hindsight."""
-    StiefelFactors(depth=10).fit(np.random.default_rng(0).normal(0, 0.01, (50, 5)))  # imports are not timed
     found = pd.concat({Path(folder).name: goal_on(Path(folder)) for folder in folders}, names=["panel"])
-    means = found["sharpe"].groupby("method").mean()
-    best = means.groupby(lambda name: name.split()[0]).idxmax()
-    print(found.swaplevel().loc[best].round(3).to_string(), means[best].round(2).to_string(), sep="\n")
+    means = found["sharpe"].groupby("method").sum() / len(folders)  # a book that stays in cash counts as zero
+    print(found.swaplevel().sort_index().round(3).to_string(), means.round(2).to_string(), sep="\n")
 
 
 def fair(runs: str, depth: str) -> None:

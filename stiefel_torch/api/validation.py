@@ -10,9 +10,7 @@ from stiefel_torch.config.base import flatten
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.registry import OWN
 from stiefel_torch.config.run import TrainConfig
-from stiefel_torch.data.market.periods import chosen_rows
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.data.reader import with_benchmark
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.targets import check_size
@@ -59,8 +57,7 @@ def validate(
     configs = {name: _config_of(model, settings) for name, model in ours.items()}
     config = next(iter(configs.values())) if configs else TrainConfig.parse(_with_keywords({}, settings))
     rules = shared_rules(configs, data.fields if isinstance(data, Panel) else ()) if configs else config
-    panel = with_benchmark(panel_for(data, rules), rules.data.benchmark, rules.data)
-    panel = panel.narrowed(chosen_rows(panel.returns.index, rules.data))
+    panel = panel_for(data, rules)
     check_size(panel.returns.shape, rules)
     check_book(panel, rules.traded_book)
 

@@ -51,7 +51,7 @@ def orders(policy: Policy, holdings: pd.Series, scores: np.ndarray) -> pd.DataFr
     holdings = holdings.groupby(level=0, sort=False).sum()
     held = holdings.reindex(market.stocks, fill_value=0.0).to_numpy()
     policy.start(market.returns(AS_READ))
-    wanted = policy.order(row, held)
+    wanted = policy.order(row, held) if held.any() else policy.weights(row, held)  # a new book starts on any day
     weights = held if wanted is None else np.where(market.halted[row], held, wanted)
 
     is_scored = ~np.isnan(scores) & market.eligible[row]

@@ -5,27 +5,34 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.lists.holdings import read_holdings
 from stiefel_torch.data.panel import panel_from_returns
 from stiefel_torch.errors import StiefelError
-from stiefel_torch.portfolio.orders import HALTED, IN_BAND, UNKNOWN, orders
+from stiefel_torch.portfolio.books import Terms
+from stiefel_torch.portfolio.orders import HALTED, UNKNOWN, UNSCORED, orders, policy_through_next_period
 
 STOCKS = pd.Index(["000001", "NA", "c", "halted", "leaver"])
-BOOK = pd.DataFrame({"weight": [0.6, 0.4, -1], "low": [0.5, -0.1, -1.2], "high": [0.9, 0.4, -0.8]}, STOCKS[:3])
+SCORES = np.array([[2, 1, -3, np.nan, 5]])
+BOOK = {"000001": 2 / 3, "NA": 1 / 3, "c": -1}
 PANEL = replace(
     panel_from_returns(pd.DataFrame([[0.01, 0.01, 0.01, np.nan, 0.01]], columns=STOCKS), "a test", "frame"),
     members=np.array([[True, True, True, True, False]]),
 )
 
 
-def test_trades_respect_the_band_halts_and_the_universe():
-    holdings = pd.Series({"000001": 0.8, "c": -0.5, "halted": 0.2, "leaver": -0.1, "typo": 0.3})
-    found = orders(BOOK, PANEL, holdings)
-    expected = {"000001": 0, "NA": 0.4, "c": -0.5, "halted": 0, "leaver": 0.1, "typo": -0.3}
+def orders_from(holdings):
+    policy = policy_through_next_period(SCORES, PANEL, BookSettings(kind="proportional"), Terms(5, 1, 0, 1))
+    return orders(policy, holdings, SCORES[-1])
+
+
+def test_trades_respect_halts_and_the_universe():
+    found = orders_from(pd.Series({"000001": 0.8, "c": -0.5, "halted": 0.2, "leaver": -0.1, "typo": 0.3}))
+    expected = {"000001": 2 / 3 - 0.8, "NA": 1 / 3, "c": -0.5, "halted": 0, "leaver": 0.1, "typo": -0.3}
     assert found["trade"].to_dict() == pytest.approx(expected)
     assert_allclose(found["held"] + found["trade"], found["weight"])
-    assert found.loc[["000001", "halted", "typo"], "note"].tolist() == [IN_BAND, HALTED, UNKNOWN]
+    assert found.loc[["leaver", "halted", "typo"], "note"].tolist() == [UNSCORED, HALTED, UNKNOWN]
 
 
 @pytest.mark.parametrize(
@@ -53,14 +60,14 @@ def test_holdings_are_read_as_people_save_them(tmp_path, text):
 def test_holdings_that_cannot_be_weights_are_refused(tmp_path, text, cause):
     (path := tmp_path / "held.csv").write_text(text)
     with pytest.raises(StiefelError, match=cause):
-        orders(BOOK, PANEL, read_holdings(path, PANEL, DataSettings())[0])
+        orders_from(read_holdings(path, PANEL, DataSettings())[0])
 
 
 @pytest.mark.parametrize("text", ["stock,weight", "stock,weight,rank\r\n,,\r\n\r\n", "My book\n\nTicker;Position\n"])
 def test_a_header_alone_means_no_holdings(tmp_path, text):
     (path := tmp_path / "held.csv").write_text(text)
-    found = orders(BOOK, PANEL, read_holdings(path, PANEL, DataSettings())[0])
-    assert found["trade"].to_dict() == BOOK["weight"].to_dict()
+    found = orders_from(read_holdings(path, PANEL, DataSettings())[0])
+    assert found["trade"].to_dict() == pytest.approx(BOOK)
 
 
 def test_a_frame_sheet_or_parquet_file_without_rows_means_no_holdings(tmp_path):

@@ -180,9 +180,10 @@ def test_a_model_of_channels_shows_what_each_adds_and_its_lag_shapes(on_bars, ba
 
 def test_a_trade_run_shows_its_own_book():
     page = page_from(validate(market(), StiefelFactors(goal="trade", inputs=["returns"], cost_bps=3), **QUICK))
-    assert "own weights, rebalanced every period, traded 1 period late, at 3 bp" in text(page, "pays")
+    assert "long-short book, rebalanced every period, traded 1 period late, at 3 bp" in text(page, "pays")
     assert "1 period late (judged) 2 periods late" in text(page, "performance")
-    assert "half-life" in text(page, "trading")
+    assert "a score one standard deviation up is worth" in text(page, "trading")
+    assert "Information ratio" in text(page, "fund")
 
 
 def test_a_user_s_model_that_takes_no_position(tmp_path):

@@ -50,7 +50,7 @@ def test_each_kind_of_result_draws_what_it_has_and_names_what_it_lacks(result, o
     lacking.append((load_run(ranking.path), {"channels", "decay", "filter"}))
     for each, absent in lacking:
         for name in (name for name in dir(each) if name.startswith("plot_")):
-            if name.removeprefix("plot_") in absent:
+            if name.removeprefix("plot_") in absent | {"net_value"}:  # none of them is a fund
                 with pytest.raises(StiefelError, match="nothing to draw"):
                     getattr(each, name)()
             else:

@@ -170,7 +170,9 @@ def test_under_trade_a_trials_score_is_its_net_sharpe_ratio_at_the_sweeps_cost(s
         model = StiefelFactors("trade", depth=10, factors=2, inputs=["returns"], **result["settings"])
         settings = {"validation": {"refits": 1, "folds": 0}, "report": {"cost_bps": 20}, "baseline": {"draws": 10}}
         books = validate(read_bars("returns.csv").cut(range(302)), {"model": model}, **settings).books
-        assert result["score"] == pytest.approx(books.headline.loc["model", "sharpe"], rel=1e-4)
+        is_in_cash = result["settings"]["cost_bps"] == 200
+        assert ("model" not in books.headline.index) == is_in_cash
+        assert result["score"] == pytest.approx(0 if is_in_cash else books.headline.loc["model", "sharpe"], rel=1e-4)
 
 
 def test_wrong_prices_earn_a_trial_nothing(stiefel):
