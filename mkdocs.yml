@@ -22,6 +22,7 @@ nav:
       - goals.md
       - bars.md
       - trading.md
+      - fund.md
       - Feature tables: ranking.md
   - Data and evidence:
       - data.md
