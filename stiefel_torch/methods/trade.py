@@ -17,21 +17,25 @@ from stiefel_torch.portfolio.outlook import Outlook
 from stiefel_torch.portfolio.skill import Skill, skill_so_far, standardised
 
 _SKILL_ROWS = 750  # three years: markets were easier to forecast long ago
+_NEARLY_NOTHING = 0.005  # a size of skill, so that horizons which all earn nothing count alike
 _UNMEASURED = Skill(0.08, 8.0)  # of a saved model that lacks its own: the middle of six markets
 
 
 class TradeModel(PanelMethod):
-    """The model of channels forecasts each of `horizons`, and they count alike. `portfolio/` makes the weights.
+    """The model of channels forecasts each of `horizons`, and `portfolio/` makes weights from their blend.
 
     Attributes:
         forecaster: The fitted model of channels.
-        skill: What the scores earned on the training data, each date forecast by the model that held it out.
+        blend: Each horizon's share of the score, by the square of what it earned alone.
+        skill: What the score earned. Both are measured on the training data, each date forecast by the model that held
+            it out.
 
     Example:
         >>> data = PanelInputs(bars)
         >>> tomorrow = TradeModel(ModelSettings(goal="trade", cost_bps=10)).fit(data).predict(data)[-1]
     """
 
+    blend: np.ndarray
     skill: Skill
 
     def __init__(self, settings: ModelSettings, parts: UserParts | None = None) -> None:
@@ -52,7 +56,7 @@ class TradeModel(PanelMethod):
             self.forecaster.fit(data)
         finally:
             self.forecaster.on_checkpoint = None
-        self.skill = self._held_out_skill(data)
+        self._measure(self._held_out_forecasts(data), data.panel)
         self.training = self.forecaster.training | {"skill": list(self.skill)}
         return self
 
@@ -61,37 +65,52 @@ class TradeModel(PanelMethod):
         if self not in data.cache:
             horizons = len(self.settings.horizons)
             forecasts = self.forecaster.scores_by(self.forecaster.score_rows, horizons, data, members_only=True)
-            data.cache[self] = _blended(forecasts.numpy(), data.panel)
+            data.cache[self] = _blended(forecasts.numpy(), self.blend, data.panel.eligible)
         return data.cache[self]
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return self.forecaster.arrays() | {"skill": np.array(self.skill)}
+        return self.forecaster.arrays() | {"blend": self.blend, "skill": np.array(self.skill)}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
         self.skill = Skill(*map(float, arrays.get("skill", _UNMEASURED)))
+        self.blend = arrays.get("blend", np.ones(len(self.settings.horizons)))
         self.forecaster.restore(arrays)
         return self
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         return self.forecaster.lag_shapes()
 
-    def _held_out_skill(self, data: PanelInputs) -> Skill:
+    def _held_out_forecasts(self, data: PanelInputs) -> np.ndarray:
+        """(horizons, dates + 1, stocks)."""
         source, (dates, stocks) = examples_of(data, self.forecaster.settings), data.panel.returns.shape
         forecasts = np.full((len(self.settings.horizons), dates + 1, stocks), np.nan, np.float32)
         forecasts[:, source.rows[:, None] + 1, source.stocks] = self.forecaster.held_out.transpose(0, 1).numpy()
         too_new = ~source.selection.ready(data, self.settings.min_history).numpy()
         forecasts[:, 1:][:, too_new] = np.nan
+        return forecasts
 
-        rows = min(dates, _SKILL_ROWS)
-        scores = _blended(forecasts, data.panel)[-rows - 1 : -1]
-        recent = data.panel.cut(range(max(dates - rows - HISTORY, 0), dates))
-        moves = Outlook(recent, len(recent.returns) - rows, ~np.isnan(scores)).moves
-        # Nobody trades at the close that made a score, so what is gone a period later is worth nothing.
-        return Skill(*skill_so_far(scores, moves, max(self.settings.delay, 1))[-1].tolist())
+    def _measure(self, forecasts: np.ndarray, panel: Panel) -> None:
+        dates = len(panel.returns)
+        rows = range(max(dates - _SKILL_ROWS, 0), dates)
+        recent = panel.cut(range(max(rows.start - HISTORY, 0), dates))
+        eligible = ~np.isnan(forecasts[0, rows]) & (True if panel.eligible is None else panel.eligible[rows])
+        moves = Outlook(recent, len(recent.returns) - len(rows), eligible).moves
+
+        def skill_of(blend: np.ndarray) -> Skill:
+            # Nobody trades at the close that made a score, so what is gone a period later is worth nothing.
+            scores = _blended(forecasts[:, rows], blend, eligible)
+            return Skill(*skill_so_far(scores, moves, max(self.settings.delay, 1))[-1].tolist())
+
+        earned = np.square([skill_of(alone).size for alone in np.eye(len(forecasts))]) + _NEARLY_NOTHING**2
+        self.blend = earned / earned.sum()
+        self.skill = skill_of(self.blend)
 
 
-def _blended(forecasts: np.ndarray, panel: Panel) -> np.ndarray:
-    """The mean of the members' z-scores, from `forecasts` (horizons, dates + 1, stocks)."""
-    is_scored = ~np.isnan(forecasts[0]) & (True if panel.eligible is None else panel.eligible)
-    total = sum(standardised(np.where(is_scored, scores, np.nan)) for scores in forecasts)
-    return np.where(is_scored, total / len(forecasts), np.nan).astype(float)
+def _blended(forecasts: np.ndarray, blend: np.ndarray, eligible: np.ndarray | None) -> np.ndarray:
+    """The weighted sum of the eligible stocks' z-scores, from `forecasts` (horizons, periods, stocks)."""
+    is_scored = ~np.isnan(forecasts[0]) & (True if eligible is None else eligible)
+    total = np.zeros(is_scored.shape)
+    for scores, share in zip(forecasts, blend, strict=True):
+        if share:
+            total += share * standardised(np.where(is_scored, scores, np.nan))
+    return np.where(is_scored, total, np.nan)

@@ -104,11 +104,13 @@ class Optimal(Policy):
 
 
 def check_mandate(market: Market) -> None:
-    """Refuse a mandate that no book of the last period's stocks can meet, even if trading were free."""
+    """Refuse a mandate that no book of the last period's stocks can meet, even if trading were free. Cash meets any
+    that is not long-only.
+    """
     book, row = market.book, len(market.dates) - 1
-    if not book.is_optimal or not (members := int(market.eligible[row].sum())):
+    if not (book.is_optimal and book.long_only) or not (members := int(market.eligible[row].sum())):
         return
-    if book.long_only and book.max_weight and book.max_weight * members < 1 - 1e-9:
+    if book.max_weight and book.max_weight * members < 1 - 1e-9:
         raise StiefelError(
             f"the mandate cannot be met: {members:,} stocks at book.max_weight = {book.max_weight:g} hold only "
             f"{book.max_weight * members:.1%} of the capital, and book.long_only invests it all; "
@@ -116,7 +118,7 @@ def check_mandate(market: Market) -> None:
         )
     scores = np.where(market.eligible, np.float32(0), np.nan)
     policy = Optimal(scores, np.tile(Skill(), (row + 1, 1)), market, 0)
-    benchmark, stocks = policy._benchmark(row), np.arange(len(market.stocks))
+    benchmark, stocks = market.outlook.benchmark[row], np.arange(len(market.stocks))
     problem = policy.problem(row, benchmark, stocks)
     high = (market.eligible[row] | market.halted[row]) * (book.max_weight or 1.0)
     problem = problem._replace(costs=Costs(), limits=problem.limits._replace(low=0 * high, high=high))
