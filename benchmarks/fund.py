@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +47,11 @@ def results(*folders: str) -> None:
         )
         capital = capital_of(panel, panel.returns.index.searchsorted(test_from))
         books = hedged.traded_again(book=MANDATE | {"capital": capital}).books
+        flat = {hedged.model: 0 * hedged.predictions[hedged.model]}
+        passive = replace(hedged, predictions=flat).traded_again(book=MANDATE | {"capital": capital}).books.fund
         long_short = hedged.books.headline.reindex([hedged.model], columns=["sharpe", "sharpe_high"]).iloc[0]
         figures = {name: value for name, value in books.fund.items() if name != "benchmark" and "_low" not in name}
-        rows[folder.name] = figures | dict(long_short) | {"pays": books.pays, "hedged pays": hedged.books.pays}
+        rows[folder.name] = figures | dict(long_short) | {"pays": books.pays, "no view": passive["excess_return"]}
         print(folder.name, books.capacity.round(4).to_string(), sep="\n", flush=True)
     print(pd.DataFrame(rows).T.infer_objects().round(3).to_string())
 

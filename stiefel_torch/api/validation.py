@@ -52,6 +52,8 @@ def validate(
         >>> result.answers["forecasts"]
         'yes'
     """
+    if about_data := [key for key in settings if key.startswith("data.")]:
+        raise StiefelError(f"{about_data[0]} has no effect on data that are already read: pass it to read_bars")
     named = _named(models)
     ours = {name: model for name, model in named.items() if type(model) is StiefelFactors}
     configs = {name: _config_of(model, settings) for name, model in ours.items()}

@@ -88,13 +88,11 @@ def _show_fund(books: Books) -> None:
         f"error of {figure(fund, 'tracking_error', '.1%')}, and an information ratio of "
         f"{figure(fund, 'information_ratio', '.2f')}.",
     )
-    if fund["breaches"]:
-        say(f"In {fund['breaches']:,} periods, too little could be traded to keep the mandate.")
     columns = ["fund", "benchmark", "excess", "tracking_error", "turnover"]
     years = [
         [f" {row['year']}", *(number(row[name], ".1%") for name in columns)] for row in books.years.to_dict("records")
     ]
-    show_table(["Year", *(name.replace("_", " ") for name in columns)], [years])
+    show_table(["Year", "fund", "benchmark", "excess", "tracking error", "summed turnover"], [years])
     if not books.capacity.empty:
         sizes = (f"{row.excess_return:.1%} at {row.capital:,.0f}" for row in books.capacity.itertuples())
         say(f"Excess return by capital: {'; '.join(sizes)}.")

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator
 
 _DATE = re.compile(r"\d{4}(Q[1-4]|-\d\d(-\d\d)?)|\d+")
-_EVERY = re.compile(r"(\d*) ?(d|w|m|q|h|y)(?:ays?|aily|eek(?:s|ly)?|onth(?:s|ly)?|uarter(?:s|ly)?|alf|ear(?:s|ly)?)?")
+_EVERY = re.compile(
+    r"(\d{0,4}) ?(d|w|m|q|h|y)(?:ays?|aily|eek(?:s|ly)?|onth(?:s|ly)?|uarter(?:s|ly)?|alf|ear(?:s|ly)?)?"
+)
 _UNITS = {"d": ("D", 1), "w": ("W", 1), "m": ("M", 1), "q": ("Q", 1), "h": ("M", 6), "y": ("Y", 1)}
 
 

@@ -69,10 +69,12 @@ def accounts_of(holdings: Holdings, market: Market) -> dict[str, Account]:
 
     value, spread, impact = paid(linear=1.0), paid(linear=market.half_spreads), paid(impact=market.impact)
     tax = paid(tax=book.sale_tax_bps * BASIS_POINT if book.sale_tax_bps and market.in_money else None)
+    # A fund's idle cash earns nothing. What a simple book's unfilled orders leave over earns the benchmark's return.
+    invested = positions.any(1) if book.is_optimal else positions.sum(1)
     accounts = {}
     for treatment, gross in market.earnings(positions).items():
         if book.is_long_only:
-            gross -= positions.sum(1) * market.benchmark_returns[treatment]
+            gross -= invested * market.benchmark_returns[treatment]
         traded = np.where(value[treatment] < _ROUNDING / span, 0, value[treatment])
         turnover = traded / (2 if book.is_long_only else 4)
         accounts[treatment] = Account(

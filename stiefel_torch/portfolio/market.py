@@ -78,7 +78,8 @@ class Market:
             failed, each has a second form that also counts those losses.
         member: Who was in the universe in the row before.
         eligible: Where a position may be opened: in a liquid member with a price in the row before.
-        halted: Stocks with no price in the row before, which did trade within a month.
+        quoted: Stocks with a price in the row before.
+        halted: The others, if they did trade within a month.
         delisted: Where the stock never trades again.
         must_close: Those cells, and those outside the universe.
         outlook: What is known before each period.
@@ -95,6 +96,7 @@ class Market:
         self.in_money = labels is None or labels.money
         self.periods_per_year = panel.summary.periods_per_year
         self.benchmark_name = panel.summary.benchmark or "the universe's mean"
+        self.price_index = panel.summary.price_index
         self.dates, self.stocks = panel.returns.index[first:], panel.returns.columns
 
         returns = as_rows(panel.returns, _LARGEST_RETURN)
@@ -112,11 +114,12 @@ class Market:
         # Hindsight decides when a delisted stock's cost is paid, and moves no other position.
         self.delisted = delisted = np.arange(periods)[:, None] > periods - idle[-1]
         self.eligible = self.member & quoted & self._liquid()
+        self.quoted = quoted
         self.halted = ~quoted & (idle[:-1] < _MONTH)
         self.must_close = ~self.member | delisted
         unquoted = (idle[:-1] > 0) & ~delisted
         self.unquoted = Blocked(unquoted, unquoted)
-        self.outlook = Outlook(panel, first, self.eligible)
+        self.outlook = Outlook(panel, first, self.member & quoted)
         if book.is_optimal and labels:
             raise StiefelError("the optimiser needs prices, and a feature table has none: use another book.kind")
         if book.capital and not panel.fields.keys() >= {"close", "volume"}:
@@ -214,7 +217,7 @@ class Market:
     def benchmark_returns(self) -> dict[str, np.ndarray]:
         """What a long-only book is measured against, under each treatment: `data.benchmark`, or else the mean."""
         if (given := self._panel.benchmark) is None:
-            return self.mean_returns
+            return self.mean_returns if self.labels else self._members_mean()
         self.check_benchmark()
         if given.ndim == 1:
             return dict.fromkeys(self.doubtful, given[self._first :])
@@ -249,6 +252,12 @@ class Market:
         if self._first:
             return np.ascontiguousarray(values[self._first - 1 : -1])
         return np.vstack([np.ones_like(values[:1]), values[:-1]])
+
+    def _members_mean(self) -> dict[str, np.ndarray]:
+        """A halted member stays in it, and its move across the gap counts, as it does for whoever holds the stock."""
+        is_listed = self._row_before(np.logical_or.accumulate(self._panel.returns.notna().to_numpy()))
+        counted = self.member & is_listed & ~self.delisted
+        return {treatment: total / counted.sum(1).clip(min=1) for treatment, total in self.earnings(counted).items()}
 
     def _possible_failures(self) -> CellReturns:
         rows = columns = np.zeros(0, int)

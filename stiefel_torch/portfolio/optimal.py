@@ -17,6 +17,8 @@ _FULL_RISK_AT = 1.4  # the information ratio before costs at which a book takes 
 _RISK_MARGIN = 1.1  # an optimiser leans on its risk model's errors, so its real risk is this much higher
 _USUAL_RISK = 2.25  # a book of n stocks, long 1 and short 1, has this over √n of a stock's own volatility
 _BREACH = 1e-3  # of a weight, or of the ceiling on variance: more than the optimiser's own error
+_CASH = 0.01  # of the capital, which may lie idle
+_ROUNDING = 1e-6
 
 
 class Optimal(Policy):
@@ -29,7 +31,7 @@ class Optimal(Policy):
         cost_bps: The linear cost, beside the tax, spreads and impact that the market charges.
 
     Attributes:
-        breaches: For each row of the last simulation whose limits could not all be kept, the settings that were broken.
+        breaches: For each row in which it last ordered, the limits that the book was left outside.
     """
 
     in_shares = True
@@ -41,6 +43,7 @@ class Optimal(Policy):
         self._can_hold = market.eligible if market.book.long_only else ~np.isnan(scores)
         self._sets, self._leeway = _sets(market)
         self._prices: np.ndarray | None = None
+        self._last_order: tuple[int, np.ndarray, Problem] | None = None
         self.breaches: dict[int, list[str]] = {}
 
     def start(self, returns: np.ndarray) -> np.ndarray:
@@ -51,13 +54,30 @@ class Optimal(Policy):
     def weights(self, row: int, held: np.ndarray) -> np.ndarray:
         weights = np.zeros(len(held))
         if not self._can_hold[row].any():
-            return held * self.market.halted[row]
+            return held * ~self.market.quoted[row]
         stocks = np.flatnonzero(self._can_hold[row] | (held != 0) | (self._benchmark(row) > 0))
         problem = self.problem(row, held, stocks)
         weights[stocks], self._prices = best_weights(problem, self._prices)
-        if broken := _broken(weights[stocks], problem):
-            self.breaches[row] = broken
+        self._last_order = row, stocks, problem
+        self._note_breaches(row, weights)
         return weights
+
+    def must_close(self, fills_all: bool) -> np.ndarray:
+        """It sells leavers by itself. A stock is given up after a month without a price, unless it will trade again."""
+        return ~self.market.quoted & ~self.market.halted & (fills_all or self.market.delisted)
+
+    def settled(self, row: int, held: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        """A long-only fund does not borrow, so where a sale fails, all its purchases are cut alike."""
+        bought, borrowed = np.maximum(filled - held, 0), filled.sum() - 1
+        if self.market.book.long_only and borrowed > _ROUNDING and bought.any():
+            filled = filled - bought * min(borrowed / bought.sum(), 1)
+        self._note_breaches(row, filled)
+        return filled
+
+    def _note_breaches(self, row: int, weights: np.ndarray) -> None:
+        if self._last_order is not None and self._last_order[0] == row:
+            _, stocks, problem = self._last_order
+            self.breaches[row] = _broken(weights[stocks], problem, self.market.book.max_weight, _RISK_MARGIN)
 
     def drifted(self, weights: np.ndarray, returns: np.ndarray) -> np.ndarray:
         """As shares of the fund's new value. A fund that has lost all holds nothing."""
@@ -90,7 +110,7 @@ class Optimal(Policy):
         market, book = self.market, self.market.book
         high = self._can_hold[row, stocks] * (book.max_weight or 1.0)
         low = 0 * high if book.long_only else -high
-        reach = np.where(market.halted[row, stocks], 0, np.inf)
+        reach = np.where(market.quoted[row, stocks], np.inf, 0)
         if book.max_participation and book.capital:
             reach = np.minimum(reach, book.max_participation * market.outlook.value[row, stocks] / book.capital)
         return low.clip(held - reach, held + reach), high.clip(held - reach, held + reach)
@@ -108,8 +128,13 @@ def check_mandate(market: Market) -> None:
     that is not long-only.
     """
     book, row = market.book, len(market.dates) - 1
-    if not (book.is_optimal and book.long_only) or not (members := int(market.eligible[row].sum())):
+    if not (book.is_optimal and book.long_only):
         return
+    if not (members := int(market.eligible[row].sum())):
+        raise StiefelError(
+            "the mandate cannot be met: book.long_only invests all the capital, and no stock can be bought in the last "
+            "period; check data.universe and book.min_traded_value"
+        )
     if book.max_weight and book.max_weight * members < 1 - 1e-9:
         raise StiefelError(
             f"the mandate cannot be met: {members:,} stocks at book.max_weight = {book.max_weight:g} hold only "
@@ -122,7 +147,7 @@ def check_mandate(market: Market) -> None:
     problem = policy.problem(row, benchmark, stocks)
     high = (market.eligible[row] | market.halted[row]) * (book.max_weight or 1.0)
     problem = problem._replace(costs=Costs(), limits=problem.limits._replace(low=0 * high, high=high))
-    if broken := _broken(best_weights(problem)[0], problem):
+    if broken := _broken(best_weights(problem)[0], problem, book.max_weight):
         cause = f"book.max_weight = {book.max_weight:g}" if book.max_weight else "the stocks that can be held"
         raise StiefelError(
             f"the mandate cannot be met: no book keeps both to {cause} and to {' and '.join(broken)}, with a benchmark "
@@ -139,13 +164,14 @@ def _sets(market: Market) -> tuple[np.ndarray, np.ndarray]:
     return np.vstack([everyone, groups]), np.r_[0, np.full(len(groups), leeway)]
 
 
-def _broken(weights: np.ndarray, problem: Problem) -> list[str]:
+def _broken(weights: np.ndarray, problem: Problem, max_weight: float | None, risk_margin: float = 1.0) -> list[str]:
     """The limits that these weights do not keep."""
     active, limits = weights - problem.benchmark, problem.limits
     is_over = np.abs(limits.sets @ active) > limits.leeway + _BREACH
     breaches = {
-        "the budget": is_over[0],
+        "the budget": abs(active.sum()) > _CASH,
+        "book.max_weight": np.abs(weights).max() > (max_weight or np.inf) + _BREACH,
         "book.max_group_weight": is_over[1:].any(),
-        "book.tracking_error": problem.risk.variance(active) > limits.variance * (1 + _BREACH),
+        "book.tracking_error": problem.risk.variance(active) > limits.variance * risk_margin**2 * (1 + _BREACH),
     }
     return [name for name, is_broken in breaches.items() if is_broken]

@@ -17,6 +17,9 @@ from stiefel_torch.portfolio.positions import simulate
 UNKNOWN = "Closed, being absent from the data"
 UNSCORED = "Closed, having no score"
 HALTED = "Kept, having not traded in the last row"
+SILENT = "Kept, having had no price for a month; take it out of the holdings if it is delisted"
+
+_ROUNDING = 1e-6
 
 
 def policy_through_next_period(scores: np.ndarray, panel: Panel, book: BookSettings, terms: Terms) -> Policy:
@@ -52,10 +55,12 @@ def orders(policy: Policy, holdings: pd.Series, scores: np.ndarray) -> pd.DataFr
     held = holdings.reindex(market.stocks, fill_value=0.0).to_numpy()
     policy.start(market.returns(AS_READ))
     wanted = policy.order(row, held) if held.any() else policy.weights(row, held)  # a new book starts on any day
-    weights = held if wanted is None else np.where(market.halted[row], held, wanted)
+    weights = held if wanted is None else np.where(market.quoted[row], wanted, held)
 
     is_scored = ~np.isnan(scores) & market.eligible[row]
-    note = np.select([market.halted[row], ~is_scored & (weights == 0)], [HALTED, UNSCORED], "")
+    note = np.select(
+        [market.halted[row], ~market.quoted[row], ~is_scored & (weights == 0)], [HALTED, SILENT, UNSCORED], ""
+    )
     table = pd.DataFrame({"held": held, "weight": weights, "note": note}, market.stocks)
     absent = holdings[~holdings.index.isin(market.stocks) & (holdings != 0)]
     closed = pd.DataFrame({"held": absent, "weight": 0.0, "note": UNKNOWN})
@@ -78,12 +83,15 @@ def in_lots(table: pd.DataFrame, market: Market, prices: np.ndarray, cost_bps: f
     stocks = market.stocks.get_indexer(table.index)
     lot = np.where(stocks >= 0, prices[stocks], np.nan) * book.lot / book.capital  # as a share of the capital
     held, wanted = table["held"].to_numpy(), table["trade"].to_numpy()
-    lots = _whole_lots(wanted / lot, held / lot, lot, book.is_long_only)
-    trade = np.where(np.isnan(lots), wanted, lots * lot)
+    # Rounding takes no weight past the mandate's bounds, or further past them than it was meant to be.
+    largest = np.maximum(book.max_weight or np.inf, np.abs(held + wanted))
+    fewest, most = ((0 if book.is_long_only else -largest) - held) / lot, (largest - held) / lot
+    lots = _whole_lots(wanted / lot, fewest, most, lot)
+    trade = np.where(np.isnan(lots), wanted, lots * lot) + 0.0  # and not -0.0
     cost = market.expected_costs(row, stocks, cost_bps * BASIS_POINT).of(trade)
     return table.assign(
         trade=trade,
-        weight=(held + trade).round(12),
+        weight=np.where(abs(held + trade) < _ROUNDING / 10, 0, held + trade),
         side=np.select([trade > 0, trade < 0], ["buy", "sell"], ""),
         shares=pd.array(np.abs(lots) * book.lot, "Int64"),
         value=(np.abs(trade) * book.capital).round(2),
@@ -91,14 +99,17 @@ def in_lots(table: pd.DataFrame, market: Market, prices: np.ndarray, cost_bps: f
     )
 
 
-def _whole_lots(wanted: np.ndarray, held: np.ndarray, lot: np.ndarray, long_only: bool) -> np.ndarray:
-    """The nearest numbers of lots that spend no more cash than was meant. A long-only fund sells only what it has."""
-    fewest = np.ceil(-held - 1e-6) if long_only else np.full(len(held), -np.inf)
-    lots = np.maximum(np.floor(wanted + 1e-6), fewest)
+def _whole_lots(wanted: np.ndarray, fewest: np.ndarray, most: np.ndarray, lot: np.ndarray) -> np.ndarray:
+    """Whole numbers near the `wanted` lots, from `fewest` to `most`, that spend no more cash than was meant."""
+    lots = np.maximum(np.floor(wanted + _ROUNDING), np.ceil(fewest - _ROUNDING))
     cash = np.nansum((wanted - lots) * lot)
+    for stock in np.argsort(wanted - lots):  # odd lots that stay unsold bring in less, so less is bought
+        if cash < -_ROUNDING and lots[stock] > 0:
+            lots[stock] -= 1
+            cash += lot[stock]
     # The cash that rounding down has left goes to the orders that lost the largest part of a lot.
     for stock in np.argsort(lots - wanted):
-        if wanted[stock] - lots[stock] > 1e-6 and lot[stock] <= cash:
+        if wanted[stock] - lots[stock] > _ROUNDING and lots[stock] + 1 <= most[stock] and lot[stock] <= cash:
             lots[stock] += 1
             cash -= lot[stock]
     return lots

@@ -21,7 +21,7 @@ _INTRADAY = 1000  # periods a year
 
 
 class Outlook:
-    """For the rows of `panel` from `first` on, counted from there. `eligible` says who can be bought in each."""
+    """For the rows of `panel` from `first` on, counted from there. `eligible` has the members with a price."""
 
     def __init__(self, panel: Panel, first: int, eligible: np.ndarray) -> None:
         self._panel, self._first, self._eligible = panel, first, eligible

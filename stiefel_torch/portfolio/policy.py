@@ -38,6 +38,14 @@ class Policy(ABC):
     def weights(self, row: int, held: np.ndarray) -> np.ndarray:
         """What it wants, from the market's rows before `row`."""
 
+    def must_close(self, fills_all: bool) -> np.ndarray:
+        """(periods, stocks): the positions that are closed whatever it orders."""
+        return self.market.must_close & (not fills_all)
+
+    def settled(self, row: int, held: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        """What it holds after its order of `row`, of which the market would fill as far as `filled`."""
+        return filled
+
     def drifted(self, weights: np.ndarray, returns: np.ndarray) -> np.ndarray:
         return drifted(weights, returns)
 

@@ -24,7 +24,7 @@ def simulate(policy: Policy, market: Market, blocked: Blocked | None, treatment:
     Args:
         policy: Its row t is made from the market's earlier rows.
         market: The periods and stocks.
-        blocked: Which orders are not filled. With None, all are, and no position is closed by force.
+        blocked: Which orders are not filled. With None, all are, and nothing is known of later rows.
         treatment: Which doubtful returns the positions drift with.
         delay: 0 trades at the close that the order was made from.
     """
@@ -32,17 +32,17 @@ def simulate(policy: Policy, market: Market, blocked: Blocked | None, treatment:
     positions = np.zeros_like(returns)
     trades = np.zeros_like(returns) if policy.in_shares else None
     waiting = delay if policy.in_shares else 0  # the periods for which an order's value drifts before it is filled
-    must_close = market.delisted if policy.in_shares else market.must_close
+    must_close = policy.must_close(fills_all=blocked is None)
 
     held = wanted = policy.start(returns[delay:])
     for row in range(delay, len(returns)):
         order = policy.order(row - delay, held)
         wanted = policy.drifted(wanted, returns[row - waiting - 1]) if order is None else order
-        filled = wanted
+        filled = np.where(must_close[row], 0, wanted)
         if blocked is not None:
-            filled = np.where(must_close[row], 0, wanted)
             np.minimum(filled, held, out=filled, where=blocked.buying[row])
             np.maximum(filled, held, out=filled, where=blocked.selling[row])
+            filled = policy.settled(row - delay, held, filled)
         if trades is not None:
             trades[row] = filled - held
         held = policy.drifted(filled, returns[row - waiting])

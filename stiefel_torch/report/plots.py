@@ -118,8 +118,10 @@ def net_value(result: Result, books: Books) -> Chart:
 
 
 def capacity(books: Books) -> Chart:
-    by_size = {f"{row['capital']:,.0f}": estimate_in(row, "excess_return") for row in books.capacity.to_dict("records")}
-    return charts.bars("Capacity", {"excess return": by_size}, "Capital", percent=True)
+    by_size = {
+        f"{row['capital'] / 1e6:,.6g}": estimate_in(row, "excess_return") for row in books.capacity.to_dict("records")
+    }
+    return charts.bars("Capacity", {"excess return": by_size}, "Capital, in millions", percent=True)
 
 
 def every_profit(result: Result, books: Books) -> Chart:

@@ -68,6 +68,7 @@ def test_weights_without_a_date_stay_as_they_are():
     ("source", "cause"),
     [
         ("SPX", "no file, and no ticker"),
+        (LEVELS[::5], "has 13 returns where the data have 61 rows"),
         (PRICES, "several series"),
         (pd.Series({"AAA": 1, "GONE": 1}), "50% of its weight is not in the data"),
         (pd.Series({"AAA": 1, "BBB": -1}), "weight of zero or more for 'BBB'"),

@@ -106,7 +106,7 @@ def test_the_weights_do_not_depend_on_where_the_file_starts(bars, book):
 
 @pytest.mark.parametrize("book", [{}, FUND])
 def test_a_refit_on_one_more_day_orders_at_most_twice_as_much(bars, book):
-    old, new = (fitted(bars, rows, book=book, head="network", steps=100) for rows in (499, 500))
+    old, new = (fitted(bars, rows, book=book, head="network") for rows in (499, 500))
     today = bars.cut(range(500))
     weights, returns = old.predict(today).iloc[-1], today.returns.iloc[-1]
 

@@ -11,7 +11,7 @@ from stiefel_torch import load_run, read_bars, simulate_bars
 
 MODEL = {"depth": 20, "factors": 3, "head": "linear", "delay": 1, "baseline__draws": 2}
 FUND = {"goal": "trade", "book__long_only": True, "book__max_weight": 0.1}
-TESTED = 399  # the first tested row: a Monday
+TESTED = 398  # the first tested row: a Monday
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_replaying_the_output_day_by_day_gives_the_backtest(stiefel, file, desk,
 
 
 def test_orders_come_in_whole_lots_with_their_cost(stiefel, file, desk):
-    predict, bars = desk(**MODEL, **FUND, book__capital=2e6, book__lot=100, book__sale_tax_bps=10), read_bars(file)
+    predict, bars = desk(**MODEL, **FUND, book__capital=5e7, book__lot=100, book__sale_tax_bps=10), read_bars(file)
     close = bars.fields["close"].iloc[TESTED - 1]
     shares = (6e4 / close).round(-2)
     pd.concat([shares, pd.Series({"CASH": 2e6 - shares @ close})]).rename_axis("stock").to_csv(
@@ -83,11 +83,13 @@ def test_orders_come_in_whole_lots_with_their_cost(stiefel, file, desk):
     assert orders.columns.tolist() == ["weight", "rank", "held", "trade", "side", "shares", "value", "cost", "as_of"]
 
     signed = orders["shares"] * orders["side"].map({"buy": 1, "sell": -1}).fillna(0)
+    assert "own worth, 2,000,000" in stiefel.errors
     assert {*orders["side"].dropna()} == {"buy", "sell"}
     assert not (signed % 100).any()
     assert (shares + signed).min() >= 0
     assert_allclose(orders["value"], (signed * close).abs()[orders.index], rtol=1e-5)
     assert_allclose(orders["weight"], ((shares + signed) * close / 2e6)[orders.index], atol=1e-6)
+    assert orders["weight"].max() <= 0.1
     assert 0.995 < orders["weight"].sum() <= 1 + 1e-6
 
     recent = slice(TESTED - 21, TESTED)

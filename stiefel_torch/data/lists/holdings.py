@@ -1,7 +1,7 @@
 """A user's file of what is held now."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,20 +33,29 @@ _WORD = "[A-Z][a-z]{2}|[一-龥]"
 _MOST_IN_ONE, _MOST_LEVERAGE = 1.5, 10
 
 
-def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd.Series, str]:
-    """Each stock's share of the capital, negative if short, and an account of how the file was read.
+class Held(NamedTuple):
+    """Each stock's share of the capital, an `account` of how the file was read, and its `capital` if it is in money."""
 
-    An earlier output of `predict` will do, and a header alone means that nothing is held. Tickers are spelt as in the
-    panel, or kept as they are if not there.
+    weights: pd.Series
+    account: str
+    capital: float | None
+
+
+def read_holdings(source: Any, panel: Panel, settings: DataSettings, in_shares: bool = False) -> Held:
+    """An earlier output of `predict` will do, and a header alone means that nothing is held.
+
+    Tickers are spelt as in the panel, or kept as they are if not there. For orders `in_shares`, the file's shares come
+    before its values and weights, and are valued as the orders are.
     """
-    stocks = panel.returns.columns
+    capital, stocks = None, panel.returns.columns
     with _FORM.explaining():
         rows = Listing(source, _FORM, stocks, settings)
         rows.check_unused()
-        if (kind := next((kind for kind in _AMOUNTS if kind in rows.columns), None)) is None:
-            raise StiefelError(f"none of {listing(list(rows.rows))} is a weight, a value or a number of shares")
         if {"held", "trade"} <= {*rows.rows}:  # an earlier output, whose side and shares are those of its orders
             rows.columns = {role: rows.columns[role] for role in ("ticker", "weight", "date") if role in rows.columns}
+        preferred = ("shares", "value", *_AMOUNTS) if in_shares else _AMOUNTS
+        if (kind := next((kind for kind in preferred if kind in rows.columns), None)) is None:
+            raise StiefelError(f"none of {listing(list(rows.rows))} is a weight, a value or a number of shares")
         if "date" in rows.columns and len(dated := rows.filled("date")) and dated.nunique() > 1:
             rows.check_whole_lists(dates := rows.dates(rows["date"]))
             rows.set_aside(pd.Series(dates < dates.max(), rows.rows.index), "of earlier dates")
@@ -54,13 +63,17 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
         is_cash = rows.labels().map(plain).str.fullmatch(names.CASH) & (rows.positions < 0)
         rows.require(is_cash | (rows["ticker"] != ""), "ticker")
         _check_are_tickers(rows, is_cash, stocks)
-        amounts = _signed(rows.numbers(kind), rows, is_cash)
+        amounts = rows.numbers(kind)
+        if kind == "shares" and "value" in rows.columns:  # where a broker writes the cash
+            amounts = amounts.mask(is_cash, rows.numbers("value").fillna(amounts))
+        amounts = _signed(amounts, rows, is_cash)
         rows.require(np.isfinite(amounts) | (is_cash & (kind in ("weight", "holding"))), kind)
         if kind in ("weight", "holding"):
             weights = _as_fractions(amounts[~is_cash], rows, kind)
         else:
-            values = amounts * (_prices(rows, panel, is_cash) if kind == "shares" else 1)
-            weights = values[~is_cash] / _capital(values, rows, is_cash)
+            values = amounts * (_prices(rows, panel, is_cash, in_shares) if kind == "shares" else 1)
+            capital = float(_capital(values, rows, is_cash))
+            weights = values[~is_cash] / capital
         if weights.abs().max() > _MOST_IN_ONE or weights.abs().sum() > _MOST_LEVERAGE:
             raise StiefelError(
                 f"the sizes in {rows.columns[kind]!r} add up to {weights.abs().sum():,.0f} times the capital; "
@@ -70,10 +83,11 @@ def read_holdings(source: Any, panel: Panel, settings: DataSettings) -> tuple[pd
         rows.columns.pop(role, None)
     tickers = np.where(rows.positions >= 0, stocks[rows.positions], rows["ticker"])[~is_cash]
     held = pd.Series(weights.to_numpy(), tickers, name="held")
-    if rows.columns.get("date") == "as_of" and kind == "weight" and len(held):
+    is_dated = rows.columns.get("date") == "as_of" and isinstance(panel.returns.index, pd.DatetimeIndex)
+    if is_dated and kind == "weight" and len(held):
         with _FORM.explaining():
             held = _drifted(held, rows, panel.returns)
-    return held, rows.account()
+    return Held(held, rows.account(), capital)
 
 
 def _drifted(held: pd.Series, rows: Listing, returns: pd.DataFrame) -> pd.Series:
@@ -120,14 +134,14 @@ def _as_fractions(amounts: pd.Series, rows: Listing, kind: str) -> pd.Series:
     return amounts.mask(are_bare, amounts / 100)
 
 
-def _prices(rows: Listing, panel: Panel, is_cash: pd.Series) -> pd.Series:
-    """The file's own, or else the last at which each stock traded in the data. Cash is counted in money."""
-    if "price" in rows.columns:
-        prices = rows.numbers("price")
-    else:
-        last = np.full(panel.returns.shape[1], np.nan) if panel.last_prices is None else panel.last_prices
-        prices = pd.Series(np.where(rows.positions >= 0, last[rows.positions], np.nan), rows.rows.index)
+def _prices(rows: Listing, panel: Panel, is_cash: pd.Series, in_shares: bool) -> pd.Series:
+    """The file's own, or the last at which each stock traded in the data. Cash is counted in money."""
+    last = np.full(panel.returns.shape[1], np.nan) if panel.last_prices is None else panel.last_prices
+    prices = pd.Series(np.where(rows.positions >= 0, last[rows.positions], np.nan), rows.rows.index)
+    if in_shares or "price" not in rows.columns:
         rows.notes.append("shares are valued at the data's last closes")
+    if "price" in rows.columns:
+        prices = prices.fillna(rows.numbers("price")) if in_shares else rows.numbers("price")
     rows.require((prices > 0) | is_cash, "price")
     return prices.mask(is_cash, 1)
 

@@ -11,6 +11,7 @@ from stiefel_torch.data.panel import Panel
 from stiefel_torch.errors import StiefelError
 
 _DAYS_OFF = 5  # rows for which an index may lack a level, as on its own exchange's holidays
+_LEAST_COVER = 0.8  # of the data's rows; an index with fewer is of another frequency
 
 
 def with_index(panel: Panel, returns: pd.Series, name: str, columns: list[str]) -> Panel:
@@ -18,6 +19,11 @@ def with_index(panel: Panel, returns: pd.Series, name: str, columns: list[str]) 
     dates, levels = panel.returns.index, (1 + returns.dropna()).cumprod()
     if levels.empty or isinstance(levels.index, pd.DatetimeIndex) != isinstance(dates, pd.DatetimeIndex):
         raise StiefelError(f"data.benchmark: {name} has no returns on dates of the same kind as the data's")
+    shared = dates[(dates >= levels.index[0]) & (dates <= levels.index[-1])]
+    if len(levels) < _LEAST_COVER * len(shared):
+        raise StiefelError(
+            f"data.benchmark: {name} has {len(levels):,} returns where the data have {len(shared):,} rows"
+        )
     aligned = levels.reindex(dates, method="ffill", limit=_DAYS_OFF).where(dates <= levels.index[-1])
     before = aligned.shift()
     if (start := int(aligned.notna().argmax())) < len(dates) and dates[start] in levels.index:

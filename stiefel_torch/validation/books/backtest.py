@@ -10,6 +10,7 @@ from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.portfolio.accounts import Account
 from stiefel_torch.portfolio.market import Labels, Market
+from stiefel_torch.portfolio.optimal import check_mandate
 from stiefel_torch.validation.books import attribution, fund, verdict
 from stiefel_torch.validation.books.result import Books, Rows, as_frame
 from stiefel_torch.validation.books.strategy import Strategy
@@ -58,6 +59,7 @@ def trade_all(
     if model not in scores or scores[model].empty:
         return Books(model=model)
     market = Market(panel, len(scores[model]), book, labels)
+    check_mandate(market)
     books = Books(model=model)
     table: Rows = []
     series: list[pd.DataFrame] = []
@@ -105,7 +107,7 @@ def _judged(
     return replace(
         books,
         pays=pays,
-        sentence=sentence,
+        sentence=" ".join([sentence, *fund.warnings(books, market)]),
         exposure=attribution.exposure(positions, accounts[treatment].gross * market.span, market, treatment),
         quantiles=as_frame(quantiles),
         largest_gains=as_frame(attribution.largest_gains(positions, market)),

@@ -1,6 +1,8 @@
 """What an investment committee asks of the model's book: how it did by year, what it holds, and how large it can be."""
 
+from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ _MONTH = 21  # periods, for which a book's exposures are alike
 def with_figures(books: Books, strategy: Strategy, positions: np.ndarray, account: Account, treatment: str) -> Books:
     """`books` with the fund's figures. The last three arguments are at the judged timing, straight after trading."""
     market, first = strategy.market, strategy.delays[strategy.judged_timing]
-    breaches = len(strategy.policy.breaches) if isinstance(strategy.policy, Optimal) else 0
+    broken = [*filter(None, strategy.policy.breaches.values())] if isinstance(strategy.policy, Optimal) else []
     is_long_only = market.book.is_long_only
     excess = pd.Series(account.net(strategy.costs[0]), market.dates)[first:]
     benchmark = pd.Series(market.benchmark_returns[treatment] if is_long_only else 0.0, market.dates)[first:]
@@ -34,7 +36,8 @@ def with_figures(books: Books, strategy: Strategy, positions: np.ndarray, accoun
     named = {
         "benchmark": market.benchmark_name if is_long_only else "cash",
         "capital": market.book.capital,
-        "breaches": breaches,
+        "breaches": len(broken),
+        "breached": dict(Counter(chain.from_iterable(broken))),
     }
     return replace(
         books,
@@ -45,6 +48,17 @@ def with_figures(books: Books, strategy: Strategy, positions: np.ndarray, accoun
         styles=as_frame([] if market.labels else _style_exposures(active, market, first)),
         capacity=as_frame(_capacity(strategy, account, treatment)),
     )
+
+
+def warnings(books: Books, market: Market) -> list[str]:
+    """Sentences on the periods outside the mandate, and on a benchmark that may flatter."""
+    sentences = [market.price_index] if market.book.is_long_only and market.price_index else []
+    if books.fund.get("breaches"):
+        limits = ", ".join(f"{limit} in {periods:,}" for limit, periods in books.fund["breached"].items())
+        sentences.append(
+            f"Too little could be traded to keep the mandate in {books.fund['breaches']:,} periods: {limits}."
+        )
+    return sentences
 
 
 def _against_benchmark(excess: np.ndarray, strategy: Strategy) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Books:
         by_liquidity: `liquidity` and the `ic` within it.
         fund: For a book that is long-only, optimal or has a capital, as are the next five: the `benchmark`, `capital`,
             `excess_return`, `tracking_error` and `information_ratio`, and the number of `breaches`, periods in which
-            too little could be traded to keep the mandate.
+            too little could be traded to keep the mandate; `breached` counts them for each limit.
         net_value: `date`, and what 1 grew to in the `fund` and in the `benchmark`.
         years: For each `year`: its `periods`, the return of the `fund` and of the `benchmark`, the `excess`, the
             `tracking_error` and the `turnover`.

@@ -26,14 +26,21 @@ def orders_from(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The orders, the largest weight first, and notes on them. `scores` are (dates + 1, stocks)."""
     book = config.traded_book
-    held, account = read_holdings(holdings, panel, config.data)
+    held, account, capital = read_holdings(holdings, panel, config.data, in_shares=bool(book.capital))
+    notes = [f"Holdings: {account}."]
+    if book.capital and capital:
+        book = book.model_copy(update={"capital": capital})
+        notes.append(f"The orders are for the holdings' own worth, {capital:,.0f}, which stands for book.capital.")
     terms = terms_of(config, model.skill or (_tested_skill(run, config) if book.is_optimal else None))
     # The row before tells whether a week or a month has ended, and only tranches reach further back.
     needed = scores[-2:] if terms.tranches == 1 else scores
     policy = orders.policy_through_next_period(needed, panel, book, terms)
     table, columns = orders.orders(policy, held, scores[-1]), ["weight", "held", "trade"]
 
-    notes = [f"Holdings: {account}."]
+    if not table["weight"].any() and book.kind == "top":
+        raise StiefelError(f"{len(table):,} stocks leave no choice of the top {book.top}; lower book.top")
+    if held.any() and not policy.market.rebalances[-1]:
+        notes.append(f"The book is rebalanced {book.rebalance}, and this is not the day.")
     if broken := orders.breaches(policy):
         notes.append(f"These orders cannot yet restore {' or '.join(broken)}, as too little can be traded.")
     if book.capital and panel.last_prices is None:

@@ -73,7 +73,7 @@ def notes_on_orders(orders: pd.DataFrame) -> list[str]:
     trade, weight = orders["trade"], orders["weight"]
     summary = (
         f"{(trade != 0).sum():,} trades, worth {trade.abs().sum():.1%} of the capital, leave the book "
-        f"{weight.clip(lower=0).sum():.1%} long and {-weight.clip(upper=0).sum():.1%} short."
+        f"{weight.clip(lower=0).sum():.1%} long and {abs(weight.clip(upper=0).sum()):.1%} short."
     )
     if "cost" in orders:
         summary += f" They are expected to cost {orders['cost'].sum():,.0f}."

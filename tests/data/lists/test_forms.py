@@ -52,7 +52,7 @@ def file(tmp_path):
     ],
 )
 def test_holdings_are_read(file, source, expected):
-    held, _ = read_holdings(file(source), BARS, DataSettings())
+    held, _, _ = read_holdings(file(source), BARS, DataSettings())
     assert held.to_dict() == pytest.approx(pd.Series(expected).dropna().to_dict())
 
 
@@ -95,13 +95,13 @@ def test_holdings_that_are_not_understood_stop_the_read(file, source, cause):
 @pytest.mark.parametrize("total", ["Total Portfolio Value", "Net Liquidation Value", "NAV", "总资产"])
 def test_a_total_is_no_holding(file, total):
     source = f'Symbol,Market Value|="QAA","$2,000"|QBB,"$3,000"|Equities Total,"$5,000"|Cash,"$5,000"|{total},"$10,000"'
-    held, account = read_holdings(file(source), BARS, DataSettings())
+    held, account, _ = read_holdings(file(source), BARS, DataSettings())
     assert held.to_dict() == pytest.approx({"QAA": 0.2, "QBB": 0.3})
     assert "set aside 2 of its rows" in account
 
 
 def test_three_decimals_after_a_comma_are_not_thousands(file):
-    held, _ = read_holdings(file("ticker;shares;price|QAA;2,500;20,50|CASH;48,750;"), BARS, DataSettings())
+    held, _, _ = read_holdings(file("ticker;shares;price|QAA;2,500;20,50|CASH;48,750;"), BARS, DataSettings())
     assert held["QAA"] == pytest.approx(0.5125)
     with pytest.raises(StiefelError, match="may be decimal or group thousands"):
         read_holdings(file("ticker;shares;price|QAA;10;20,125|CASH;100;"), BARS, DataSettings())
@@ -109,7 +109,7 @@ def test_three_decimals_after_a_comma_are_not_thousands(file):
 
 def test_shares_are_valued_at_the_price_that_was_traded(file):
     hfq = read_bars(CASES / "adjusted_bars_raw_volume.csv")  # QAA's adjusted close is 40 times its price
-    held, account = read_holdings(file("ticker,shares|QAA,10|CASH,1000"), hfq, DataSettings())
+    held, account, _ = read_holdings(file("ticker,shares|QAA,10|CASH,1000"), hfq, DataSettings())
     assert held["QAA"] == pytest.approx(10 * CLOSE["QAA"] / (10 * CLOSE["QAA"] + 1000))
     assert "valued at the data's last closes" in account
 

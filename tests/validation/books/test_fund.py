@@ -77,6 +77,46 @@ def test_without_skill_a_fund_tracks_an_index_that_it_knows_only_by_its_returns(
     assert books.headline.loc["m", "turnover"] < 0.003
 
 
+def with_halts(bars, rows):
+    """Half the stocks are halted once for `rows` rows, and come back a fifth higher."""
+    returns = bars.returns.copy()
+    for stock in range(20):
+        start = 320 + 15 * stock
+        returns.iloc[start : start + rows, stock], returns.iloc[start + rows, stock] = np.nan, 0.2
+    return replace(bars, returns=returns, benchmark=None)
+
+
+@pytest.mark.parametrize("rows", [5, 60])
+def test_halted_stocks_fund_nothing_and_their_moves_are_the_benchmark_s_too(bars, rows):
+    noise = np.random.default_rng(0).normal(size=(ROWS, 40))
+    books = judge(noise, with_halts(bars, rows), lag=1, long_only=True)
+    assert books.positions.sum(axis=1).max() < 1 + 1e-5
+    assert abs(books.fund["excess_return"]) < 0.015  # the moves are worth 6% a year
+
+
+def test_a_halt_at_the_file_s_end_is_no_delisting_at_once(bars):
+    halted, scores = with_halts(bars, 15), volume_surprise(bars)
+    whole = judge(scores[-ROWS:], halted, lag=1, **MANDATE).positions
+    short = judge(scores[-ROWS:345], halted.cut(range(345)), lag=1, **MANDATE).positions
+    # Only whether an order in a stock that has just stopped is filled can differ, since no later price shows it.
+    assert (whole[:45] - short).abs().sum(axis=1).max() < 0.01
+
+
+def test_idle_cash_earns_nothing_and_breaches_are_named(bars):
+    members = np.ones(bars.returns.shape, bool)
+    members[:600, 15:] = False
+    few = replace(bars, members=members, benchmark=None)
+    books = judge(volume_surprise(bars)[-ROWS:], few, lag=1, cost=0.0, long_only=True, max_weight=0.03)
+    earned = (books.positions * bars.returns[-ROWS:]).sum(axis=1)[1:]
+    assert_allclose(books.net_value["fund"], (1 + earned).cumprod(), rtol=1e-5)
+    assert "the budget in 301" in books.sentence
+
+    stuck = judge(
+        volume_surprise(bars)[-ROWS:], bars, lag=1, **MANDATE | {"max_weight": 0.04, "max_participation": 1e-4}
+    )
+    assert stuck.fund["breached"]["book.max_weight"] > 10
+
+
 @pytest.mark.parametrize("style", ["volatility", "beta", "momentum", "size"])
 def test_a_book_that_is_built_on_a_style_is_exposed_to_it(bars, style):
     returns, market = bars.returns, bars.returns.mean(axis=1)
@@ -120,7 +160,7 @@ def test_a_user_s_model_and_ours_share_the_mandate_across_refits_and_in_a_saved_
     assert 0 < turnover.iloc[refit] < 3 * turnover.mean()
 
     saved = load_run("run")
-    assert saved.books.fund == pytest.approx(result.books.fund)
+    assert saved.books.fund == result.books.fund
     pd.testing.assert_frame_equal(saved.traded_again().books.capacity, result.books.capacity)
     page = Path(stiefel("report", "run").strip()).read_text(encoding="utf-8")
     assert all(title in page for title in ("Net value beside INDEX", "By year", "Largest holdings", "Capacity"))
