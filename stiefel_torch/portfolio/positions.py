@@ -1,8 +1,10 @@
 """The simulator: from what a policy wants to the positions that are really held. Arrays are (periods, stocks)."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stiefel_torch.portfolio.market import Blocked, Market
 from stiefel_torch.portfolio.policy import Policy
@@ -35,18 +37,20 @@ def simulate(policy: Policy, market: Market, blocked: Blocked | None, treatment:
     must_close = policy.must_close(fills_all=blocked is None)
 
     held = wanted = policy.start(returns[delay:])
-    for row in range(delay, len(returns)):
-        order = policy.order(row - delay, held)
-        wanted = policy.drifted(wanted, returns[row - waiting - 1]) if order is None else order
-        filled = np.where(must_close[row], 0, wanted)
-        if blocked is not None:
-            np.minimum(filled, held, out=filled, where=blocked.buying[row])
-            np.maximum(filled, held, out=filled, where=blocked.selling[row])
-            filled = policy.settled(row - delay, held, filled)
-        if trades is not None:
-            trades[row] = filled - held
-        held = policy.drifted(filled, returns[row - waiting])
-        for moves in returns[row - waiting : row]:
-            filled = policy.drifted(filled, moves)
-        positions[row] = filled
+    # The optimiser's matrices are small, and NumPy's and SciPy's idle threads would spin on each other's cores.
+    with threadpool_limits(1, "blas") if policy.in_shares else nullcontext():
+        for row in range(delay, len(returns)):
+            order = policy.order(row - delay, held)
+            wanted = policy.drifted(wanted, returns[row - waiting - 1]) if order is None else order
+            filled = np.where(must_close[row], 0, wanted)
+            if blocked is not None:
+                np.minimum(filled, held, out=filled, where=blocked.buying[row])
+                np.maximum(filled, held, out=filled, where=blocked.selling[row])
+                filled = policy.settled(row - delay, held, filled)
+            if trades is not None:
+                trades[row] = filled - held
+            held = policy.drifted(filled, returns[row - waiting])
+            for moves in returns[row - waiting : row]:
+                filled = policy.drifted(filled, moves)
+            positions[row] = filled
     return Holdings(positions, trades)
