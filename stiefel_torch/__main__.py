@@ -1,6 +1,5 @@
 """Where the `stiefel` process starts."""
 
-import atexit
 import gc
 import os
 import signal
@@ -13,10 +12,9 @@ def start() -> None:
     """
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a shell's background job ignores Ctrl-C
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # PyTorch's import makes about a million objects that last. Searching them for garbage, over and over and once more
-    # at the exit, is a quarter of a short command's time.
+    # PyTorch's import makes about a million objects that last. Searching them for garbage over and over slows a short
+    # command. The search at the exit must stay: without it, the CUDA build's Triton prints warnings of leaks.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # PyTorch then asks Linux for huge pages, as NumPy does. Page faults are otherwise a third of a large fit's time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from stiefel_torch.cli.main import main
