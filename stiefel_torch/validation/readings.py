@@ -70,6 +70,11 @@ NO_LIMITS = Assumption(
 NO_SPREADS = Assumption(
     "without the bid-ask spreads that the prices show", "with them", "set book.half_spread_bps if you know better"
 )
+NO_DRIFT = Assumption(
+    "over its benchmark",
+    "over the same fund with no view, which also drifts away from that benchmark",
+    "set data.benchmark to the weights that you would otherwise hold",
+)
 RIGHT_PRICES = Assumption(
     "with the doubtful returns as read",
     "without them",

@@ -13,6 +13,7 @@ from stiefel_torch.portfolio.books import Terms, policy_for
 from stiefel_torch.portfolio.market import Market, as_rows
 from stiefel_torch.portfolio.policy import Given, Policy
 from stiefel_torch.portfolio.positions import simulate
+from stiefel_torch.portfolio.skill import Skill
 from stiefel_torch.portfolio.weights import given_weights
 from stiefel_torch.validation.books.performance import performance_rows
 from stiefel_torch.validation.books.result import LATE, ON_TIME, Rows
@@ -91,6 +92,14 @@ class Strategy:
         market = self.market.at_capital(capital)
         holdings = simulate(self._policy(market), market, market.blocked, AS_READ, self.delays[self.judged_timing])
         return accounts_of(holdings, market)
+
+    def leads_over_no_view(self, accounts: Mapping[str, Account]) -> list[Estimate]:
+        """Under each treatment, the yearly return of `accounts` less that of the same fund with no view."""
+        market, delay = self.market, self.delays[self.judged_timing]
+        policy = policy_for(self.scores, market, self._terms._replace(skill=Skill()))
+        passive = accounts_of(simulate(policy, market, market.blocked, AS_READ, delay), market)
+        leads = (accounts[name].net(self.costs[0]) - passive[name].net(self.costs[0]) for name in accounts)
+        return [estimate(lead[delay:] * self.periods_per_year, self.holding) for lead in leads]
 
     def yearly_return(self, account: Account, timing: str) -> Estimate:
         """After the main cost."""

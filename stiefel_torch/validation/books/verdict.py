@@ -64,6 +64,8 @@ def _real_readings(strategy: Strategy, accounts: Mapping[str, Account]) -> list[
     ]
     if strategy.too_soon and not market.linked and ladder[-1].answer == YES:
         ladder.append(reading(_same_close(strategy)))
+    if market.book.is_optimal and market.book.long_only and ladder[-1].answer == YES:
+        ladder.append(Reading({"yearly_return": strategy.leads_over_no_view(accounts)}, readings.NO_DRIFT))
     return ladder
 
 
