@@ -2,6 +2,7 @@
 
 python -m benchmarks.ranking daily FOLDER   FOLDER/PANEL/table.parquet beside qlib's scores; needs STIEFEL_DATA
 python -m benchmarks.ranking half_years     `stiefel` against `ridge` on six tables; needs STIEFEL_DATA
+python -m benchmarks.ranking months         `stiefel` against LightGBM on monthly characteristics; needs STIEFEL_DATA
 python -m benchmarks.ranking methods        all ten methods under both protocols; needs STIEFEL_DATA
 python -m benchmarks.ranking fair_games     how often noise gets a `yes`
 python -m benchmarks.ranking speed          against LightGBM, on 38,000 x 420 simulated values
@@ -85,6 +86,35 @@ def half_years() -> None:
             print(name, protocol, f"{len(scores)} periods", means, "lead", lead, f"{networks} networks", flush=True)
 
 
+def months() -> None:
+    """Monthly characteristics, with a refit each year. LightGBM is the best of four settings on these very months."""
+    from lightgbm import LGBMRegressor
+
+    usual = {"learning_rate": 0.03, "colsample_bytree": 0.3, "min_child_samples": 500, "max_bin": 31, "verbose": -1}
+    rivals = {
+        f"LightGBM, {trees} trees of {leaves} leaves": LGBMRegressor(n_estimators=trees, num_leaves=leaves, **usual)
+        for trees in (200, 500)
+        for leaves in (15, 63)
+    }
+    columns = {"period": "month", "id": "stock", "target": "return", "features": ["f_*"]}
+    table, settings = (
+        real("ranking/a_share_months.parquet"),
+        {"columns": columns, "windows": {"gap": 0, "refit_every": 12}},
+    )
+    result = backtest(table, {"stiefel": "stiefel", "ridge": "ridge", **rivals}, **settings)
+    scores = by_period(result).assign(
+        linear=by_period(backtest(table, "stiefel", stiefel={"head": "linear"}, **settings))
+    )
+    print(f"{len(scores)} months from {scores.index[0]}", result.leaderboard["seconds"].round().to_dict())
+    for name in scores:
+        print(
+            name,
+            with_error(scores[name], digits=4),
+            "stiefel leads by",
+            with_error(scores["stiefel"] - scores[name], digits=4),
+        )
+
+
 def methods() -> None:
     for protocol in PROTOCOLS:
         for name in METHODS:  # one at a time, so that none gains from features that another has cached
@@ -133,7 +163,7 @@ def large(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {each.__name__: each for each in (daily, half_years, methods, fair_games, speed, large)}
+    commands = {each.__name__: each for each in (daily, half_years, months, methods, fair_games, speed, large)}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         raise SystemExit(__doc__)
     runner.POOL_FROM_SECONDS = np.inf  # all the CPU time is then this process's

@@ -11,7 +11,7 @@ from stiefel_torch.errors import StiefelError
 
 if TYPE_CHECKING:
     from stiefel_torch.api.backtest import backtest
-    from stiefel_torch.api.factors import StiefelFactors, mean_cosine_loss
+    from stiefel_torch.api.factors import StiefelFactors, make_channels, mean_cosine_loss
     from stiefel_torch.api.ranker import StiefelRanker
     from stiefel_torch.api.validation import load_run, validate
     from stiefel_torch.data.panel import Panel as Bars
@@ -28,6 +28,7 @@ _HOMES = {
     "backtest": "api.backtest:backtest",
     "canonical_form": "engine.canonical:canonical_form",
     "load_run": "api.validation:load_run",
+    "make_channels": "api.factors:make_channels",
     "mean_cosine_loss": "api.factors:mean_cosine_loss",
     "read_bars": "data.reader:read_bars",
     "read_returns": "data.reader:read_returns",
@@ -45,6 +46,7 @@ __all__ = [
     "backtest",
     "canonical_form",
     "load_run",
+    "make_channels",
     "mean_cosine_loss",
     "read_bars",
     "read_returns",

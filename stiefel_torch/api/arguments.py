@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.model import GOALS, ModelSettings
+from stiefel_torch.config.registry import OWN
 from stiefel_torch.data.frames import as_panel
 from stiefel_torch.data.panel import Panel
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.validation.splits import LATER_DATES
 
 
@@ -31,6 +33,13 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def with_head_apart(stiefel: Mapping[str, Any]) -> tuple[dict[str, Any], UserParts]:
+    """A ranking's `[stiefel]` table as a config can hold it, and the function that was given as its head, if any."""
+    if callable(head := stiefel.get("head")):
+        return {**stiefel, "head": OWN}, UserParts(head=head)
+    return dict(stiefel), UserParts()
 
 
 def _is_numbered(days: pd.Index) -> bool:

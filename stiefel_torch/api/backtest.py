@@ -6,14 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from stiefel_torch.api.arguments import plain
+from stiefel_torch.api.arguments import plain, with_head_apart
 from stiefel_torch.api.ranker import StiefelRanker
 from stiefel_torch.config.loading import with_changes
 from stiefel_torch.config.ranking import METHODS, RankConfig
 from stiefel_torch.data.tables.reading import read_ranking_table
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.methods.tables.base import RankingMethod
 from stiefel_torch.methods.tables.regressor import Regressor
+from stiefel_torch.methods.tables.stiefel import Stiefel
 from stiefel_torch.report.result import with_plots
 from stiefel_torch.validation.experiment import Experiment
 from stiefel_torch.validation.result import SCORES, Result
@@ -77,16 +79,22 @@ def backtest(
     usual = RankConfig().methods
     named = _named(usual if methods is None else methods)
     registered = [name for name, method in named.items() if isinstance(method, str)]
+    parts = UserParts()
+    if isinstance(settings.get("stiefel"), Mapping):
+        settings["stiefel"], parts = with_head_apart(settings["stiefel"])
     config = RankConfig.parse(plain(with_changes(settings, {"table": columns or {}, "methods": registered or usual})))
     dataset = TableDataset(read_ranking_table(table, config.table, config.data), config, "a table given in Python")
-    experiment = Experiment("rank", dataset, {name: _method(given, dataset.config) for name, given in named.items()})
-    runner = Runner(uses_cores=len(registered) == len(named))  # a user's own object may not pickle
+    made = {name: _method(given, dataset.config, parts) for name, given in named.items()}
+    experiment = Experiment("rank", dataset, made)
+    runner = Runner(
+        uses_cores=len(registered) == len(named) and parts.head is None
+    )  # a user's own object may not pickle
     return Backtest(with_plots(experiment.run(runner)))
 
 
-def _method(given: Any, config: RankConfig) -> RankingMethod:
+def _method(given: Any, config: RankConfig, parts: UserParts) -> RankingMethod:
     if isinstance(given, str):
-        return METHODS[given](config)
+        return Stiefel(config, parts) if given == "stiefel" else METHODS[given](config)
     if isinstance(given, type) and issubclass(given, RankingMethod):
         return given(config)
     if isinstance(given, type) or not all(hasattr(given, name) for name in ("fit", "predict", "get_params")):

@@ -11,18 +11,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from stiefel_torch.api.arguments import panel_for, plain
 from stiefel_torch.config.model import ModelSettings
+from stiefel_torch.config.registry import OWN
 from stiefel_torch.config.training import TrainingSettings
 from stiefel_torch.engine.fast.objective import LinearObjective
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.inputs.channels.frames import channel_frame
+from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.methods.ensemble.examples import BLOCKS
 from stiefel_torch.methods.goals.preparation import objective_of
-from stiefel_torch.methods.panel import PanelMethod
+from stiefel_torch.methods.panel import NO_CHANNELS, PanelMethod
 from stiefel_torch.methods.registry import model_for
 from stiefel_torch.validation.panels.books import check_book
 from stiefel_torch.validation.panels.overlap import overlapping_returns
 from stiefel_torch.validation.panels.scoring import Scorer
-from stiefel_torch.workflows.predict.panel import at_each_close, output_for, predictions
+from stiefel_torch.workflows.predict.panel import at_each_close, explanation, output_for, predictions
 from stiefel_torch.workflows.runs.models import with_start
 
 _DEFAULT = ModelSettings()
@@ -44,8 +48,9 @@ class StiefelFactors(BaseEstimator):
         horizons: The lengths of the forward returns that share A; by default 1, and 1, 5 and 21 under "trade".
         delay: Periods between the last input and the start of the target; by default 0, and 1 under "trade".
         inputs: The fields to learn from; by default all of the bars. ["returns"] gives the plain filter.
-        head: "linear" for a plain beta on channels, "network" to add a small network, or "auto". Naming one makes
-            channels of closes alone, too.
+        head: "linear" for a plain beta on channels, "network" to add a small network, or "auto" to weigh the two. Or a
+            function of (factors, outputs) that makes an `nn.Module` from (rows, factors) to (rows, outputs). Any but
+            "auto" makes channels of closes alone, too.
         cost_bps: The cost that "trade" trains for, in basis points of the value traded.
         market: How the market's move is removed: "none", "mean", "beta" or "auto".
         neutral: "groups" to be neutral within the bars' groups.
@@ -72,7 +77,10 @@ class StiefelFactors(BaseEstimator):
     Attributes:
         A_: For the plain filter (depth, factors), and row k weighs lag k + 1.
         beta_: For the plain filter (factors,), or with several horizons (factors, horizons).
-        determined_: Which columns of the plain filter's `A_` the data determine.
+        determined_: Which columns of the plain filter's `A_` the data determine, or which of `loadings_` are steady.
+        loadings_: For a model of channels, a frame with the inputs down and the factors across, the most important
+            first. Its columns are orthonormal, and weigh inputs that are standardised and partly whitened.
+        factors_: For the same factors, their `importance`, their `steadiness`, and whether each is `steady` or noise.
         n_iter_: The steps taken.
         stop_reason_: Why training ended.
 
@@ -93,7 +101,7 @@ class StiefelFactors(BaseEstimator):
         horizons: Sequence[int] | None = None,
         delay: int | None = None,
         inputs: Sequence[str] | None = None,
-        head: str = _DEFAULT.head,
+        head: str | Callable[[int, int], Any] = _DEFAULT.head,
         cost_bps: float = _DEFAULT.cost_bps,
         market: str = _DEFAULT.market,
         neutral: str = _DEFAULT.neutral,
@@ -132,15 +140,21 @@ class StiefelFactors(BaseEstimator):
         self.method_: PanelMethod = model.fit(PanelInputs(panel))
         arrays, ending = self.method_.arrays(), self.method_.training
         self.settings_ = settings
+        for name in ("loadings_", "factors_"):  # of an earlier fit
+            self.__dict__.pop(name, None)
         self.A_, self.determined_ = arrays["A"], arrays.get("determined")
         self.beta_ = arrays["beta"][:, 0] if arrays["beta"].shape[1:] == (1,) else arrays["beta"]
+        if (factors := self.method_.learnt_factors) is not None:
+            self.A_, self.beta_ = self.A_[:BLOCKS], self.beta_[:BLOCKS]
+            self.loadings_ = factors.basis.labelled_loadings(self.method_.input_names)
+            self.factors_, self.determined_ = factors.basis.summary(), factors.basis.steady
         self.stop_reason_, self.n_iter_ = ending["reason"], ending["steps"]
         return self
 
     def predict(self, returns: Any, horizon: int | None = None) -> pd.DataFrame:
         """Dates down and stocks across. Row t is made from earlier rows, and aims at the return of row t + `delay`.
 
-        It is a score to rank by, not an expected return; A stock with too little history has NaN, as all have in the
+        It is a score to rank by, not an expected return. A stock with too little history has NaN, as all have in the
         plain filter's first `depth` rows. Under "trade" it is the weight to hold, valued at the last of those rows'
         closes, for a book that has traded since the first score.
         """
@@ -154,11 +168,25 @@ class StiefelFactors(BaseEstimator):
         """Each stock's score after the last row, as `stiefel predict` gives it; NaN for one that is left out."""
         check_is_fitted(self)
         data, output = PanelInputs(panel_for(returns, self.settings_)), output_for(self.settings_, horizon)
-        return (
-            at_each_close(self.method_, data, output, as_weights=self.settings_.goal == "trade")
-            .iloc[-1]
-            .rename("score")
-        )
+        history = at_each_close(self.method_, data, output, as_weights=self.settings_.goal == "trade")
+        return history.iloc[-1].rename("score")
+
+    def explain(self, bars: Any, horizon: int | None = None) -> pd.DataFrame:
+        """Why each stock has its score: stocks down, and channels across. A row adds up to that of `predict_next`.
+
+        A part is what the stock gains by differing from the mean member in that channel. Under "trade" a row adds up
+        to the forecast's score, from which the optimiser makes the weight.
+        """
+        check_is_fitted(self)
+        return explanation(self.method_, panel_for(bars, self.settings_), output_for(self.settings_, horizon))
+
+    def transform(self, bars: Any) -> pd.DataFrame:
+        """The factors' values, the most important first, with the rows of `make_channels`."""
+        data = self._inputs(bars, marks=False)
+        if (factors := self.method_.learnt_factors) is None:
+            raise StiefelError(NO_CHANNELS)
+        selection = Selection.from_bytes(self.method_.arrays()["inputs"])
+        return channel_frame(selection, data, self.settings_.min_history, factors.basis.names, factors.values)
 
     def score(self, returns: Any, y: None = None, horizon: int | None = None) -> float:
         """The mean cosine from row `depth` on, after the market's move is removed if `market` says so.
@@ -184,6 +212,7 @@ class StiefelFactors(BaseEstimator):
         """The parameters as a config's settings. A function or object of your own stands beside them."""
         parts = self._given_parts()
         given = {name: value for name, value in vars(self).items() if name not in parts}
+        given.setdefault("head", OWN)
 
         def among(names: Mapping[str, Any]) -> dict[str, Any]:
             return {name: plain(given[name]) for name in names if given.get(name) is not None}
@@ -192,11 +221,11 @@ class StiefelFactors(BaseEstimator):
         return ModelSettings.parse({**among(ModelSettings.model_fields), "training": training})
 
     def user_parts(self) -> UserParts:
-        """The loss, penalty, optimiser and manifold, where they are your own."""
+        """The loss, penalty, optimiser, manifold and head, where they are your own."""
         return UserParts(**self._given_parts())
 
     def _given_parts(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name) for name in ("loss", "penalty", "optimizer", "manifold")}
+        parts = {name: getattr(self, name) for name in ("loss", "penalty", "optimizer", "manifold", "head")}
         objects = {name: part for name, part in parts.items() if part is not None and not isinstance(part, str)}
         for name, part in parts.items():
             if (name in objects or (name == "penalty" and part is not None)) and not callable(part):
@@ -208,6 +237,28 @@ class StiefelFactors(BaseEstimator):
         panel = panel_for(returns, self.settings_, marks or self.method_.reads_doubts)
         self.method_.check_history(panel, ahead=1)
         return PanelInputs(panel)
+
+
+def make_channels(
+    bars: Any,
+    inputs: Sequence[str] | None = None,
+    depth: int = _DEFAULT.depth,
+    min_history: float = _DEFAULT.min_history,
+) -> pd.DataFrame:
+    """What a model of channels reads: rows (date, stock), and a column for each channel and window.
+
+    A row is dated by the last close that it uses, as `validate` expects of ready-made scores. A stock has one on each
+    date on which it has a price and enough history. The other arguments are those of `StiefelFactors`.
+
+    Example:
+        >>> from stiefel_torch import make_channels, simulate_bars
+        >>> make_channels(simulate_bars(10, 200))["overnight return (4)"].unstack().shape
+        (75, 10)
+    """
+    settings = ModelSettings.parse(plain({"inputs": inputs, "depth": depth, "min_history": min_history, "factors": 1}))
+    data = PanelInputs(panel_for(bars, settings, marks=False))
+    selection = Selection.of(data.panel.fields, settings.inputs, settings.depth)
+    return channel_frame(selection, data, settings.min_history, selection.names)
 
 
 def mean_cosine_loss(returns: Any, goal: str = "in_sample", **parameters: Any) -> LinearObjective:

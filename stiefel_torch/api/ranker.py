@@ -1,23 +1,24 @@
 """`StiefelRanker`: the `stiefel` method of feature tables, as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import TransformerTags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from stiefel_torch.api.arguments import plain
+from stiefel_torch.api.arguments import plain, with_head_apart
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.frames import to_pandas
 from stiefel_torch.data.tables.table import Stocks, new_cache
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.maths.cross_section import centred_rank, cosine
 from stiefel_torch.methods.tables.base import MIN_ROWS, Sample, TrainingData
-from stiefel_torch.methods.tables.stiefel import Stiefel, head_scores
+from stiefel_torch.methods.tables.stiefel import Stiefel
 
 _DEFAULT = RankConfig()
 _GROWTH = 1.25  # more rows than this times the largest training period are taken to be several periods
@@ -45,7 +46,8 @@ class StiefelRanker(BaseEstimator):
         factors: The columns of A.
         period: The column or index level of `X` that holds each row's period. It lets cross-validation score each
             period by itself. Without it, the methods take `periods`.
-        head: `"linear"`, `"network"`, or `"auto"` to choose inside the training periods.
+        head: `"linear"`, `"network"`, `"auto"` to weigh the two inside the training periods, or a function that makes
+            an `nn.Module`, as for `StiefelFactors`.
         gap: How many later periods a label overlaps. Choices made in `fit` leave that many out.
         shrinkage: Added to each ranked feature's unit variance in the cosine.
         ridge_share: Without guide rows, the share of the linear head's score that is a pooled ridge.
@@ -55,8 +57,10 @@ class StiefelRanker(BaseEstimator):
         training: The config's `[training]` table.
 
     Attributes:
-        head_: The head that was used.
-        A_: (features, factors). For a network, the leading directions of its members.
+        head_: The head with the larger share of the score, and `network_share_` the network's share.
+        loadings_: A frame with the features down and the factors across, orthonormal, the most important first.
+        factors_: The factors' `importance`, their `steadiness`, and whether each is `steady` or noise.
+        A_: (features, factors): the linear head's or, if it has no share, a basis of the network's factors.
         beta_: (factors, periods), for the sorted labels `periods_`.
         forecast_beta_: The beta that is expected of the next period.
 
@@ -75,7 +79,7 @@ class StiefelRanker(BaseEstimator):
         factors: int = _DEFAULT.factors,
         *,
         period: str | None = None,
-        head: str = _DEFAULT.stiefel.head,
+        head: str | Callable[[int, int], Any] = _DEFAULT.stiefel.head,
         gap: int = 0,
         shrinkage: float = _DEFAULT.stiefel.shrinkage,
         ridge_share: float = _DEFAULT.stiefel.ridge_share,
@@ -101,6 +105,7 @@ class StiefelRanker(BaseEstimator):
         `periods` labels each row's period. With no periods, all the rows are one.
         """
         stiefel = {name: getattr(self, name) for name in ("head", "shrinkage", "ridge_share", "remainder")}
+        stiefel, parts = with_head_apart(stiefel)
         shared = {"factors": self.factors, "seed": self.seed, "device": self.device, "training": self.training or {}}
         config = RankConfig.parse(plain({**shared, "stiefel": stiefel, "windows": {"gap": self.gap}}))
         if y is None:
@@ -111,9 +116,11 @@ class StiefelRanker(BaseEstimator):
         if not samples:
             raise StiefelError(f"nothing to fit: no period has {MIN_ROWS} returns that vary (at most {most} samples)")
         self.config_ = config
-        self.model_ = Stiefel(config).fit(TrainingData(tuple(samples.values()), gap=self.gap)).head
+        self.model_ = Stiefel(config, parts).fit(TrainingData(tuple(samples.values()), gap=self.gap)).heads
         self.A_, self.beta_, _, self.forecast_beta_ = self.model_.betas
-        self.head_ = self.model_.name
+        self.head_, self.network_share_ = self.model_.name, self.model_.share
+        basis = self.model_.factors.basis
+        self.loadings_, self.factors_ = basis.labelled_loadings(self._names), basis.summary()
         self.periods_ = pd.Index(list(samples)).to_numpy()
         self._most_rows = most
         return self
@@ -128,10 +135,23 @@ class StiefelRanker(BaseEstimator):
         by_period = self._by_period(X, guide, periods, reset=False).values()
         scores = np.empty(sum(len(period.rows) for period in by_period))
         for rows, stocks, labelled in by_period:
-            scores[rows] = head_scores(self.model_, stocks, labelled, self.config_)
+            scores[rows] = self.model_.scores(stocks, labelled, self.config_.stiefel.remainder)
             if labelled is not None:
                 scores[rows[labelled.rows]] = np.nan
         return scores
+
+    def transform(self, X: ArrayLike, periods: ArrayLike | None = None) -> pd.DataFrame:
+        """The factors' values for each row of `X`, the most important first."""
+        check_is_fitted(self)
+        return self._frame(X, periods, lambda stocks: self.model_.factor_values(stocks).T, list(self.loadings_))
+
+    def fit_transform(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None = None) -> pd.DataFrame:
+        return self.fit(X, y, periods).transform(X, periods)
+
+    def explain(self, X: ArrayLike, periods: ArrayLike | None = None) -> pd.DataFrame:
+        """The rows of `X` down, and the features across. Each row adds up to its score in `predict`."""
+        check_is_fitted(self)
+        return self._frame(X, periods, self.model_.explain, self._names)
 
     def score(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None = None) -> float:
         """The mean over the periods of the Spearman correlation between `predict(X, periods)` and `y`.
@@ -156,7 +176,22 @@ class StiefelRanker(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.transformer_tags = TransformerTags(preserves_dtype=[])
         return tags
+
+    @property
+    def _names(self) -> list[str]:
+        numbered = (f"x{position}" for position in range(self.n_features_in_))
+        return list(getattr(self, "feature_names_in_", numbered))
+
+    def _frame(
+        self, X: Any, periods: Any, of_period: Callable[[Stocks], np.ndarray], columns: list[str]
+    ) -> pd.DataFrame:
+        by_period = self._by_period(X, None, periods, reset=False).values()
+        values = np.empty((sum(len(period.rows) for period in by_period), len(columns)))
+        for rows, stocks, _ in by_period:
+            values[rows] = of_period(stocks)
+        return pd.DataFrame(values, X.index if isinstance(X, pd.DataFrame) else None, columns)
 
     def _by_period(self, X: Any, y: ArrayLike | None, periods: ArrayLike | None, reset: bool) -> dict[Any, _PeriodRows]:
         """The rows of each period, by its label, in sorted order."""

@@ -1,6 +1,7 @@
 """The `stiefel` command. Each subcommand checks its settings before it imports anything heavy."""
 
 import io
+import json
 import re
 import sys
 import threading
@@ -33,14 +34,20 @@ Data = Annotated[
 NeededData = Annotated[Path, typer.Option(help="A file or folder of prices or returns.")]
 Out = Annotated[Path | None, typer.Option(help="The run's folder. By default, a new one under runs/.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Scores = Annotated[
+    str | None, typer.Option(metavar="PATH", help="Your own scores, dated by the close at which each was known.")
+]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")]
 Run = Annotated[Path, typer.Argument(help="A finished run's folder.")]
 
 
 @app.command()
-def train(config: Config = None, data: Data = None, out: Out = None, overrides: Set = None) -> None:
+def train(
+    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scores: Scores = None
+) -> None:
     """Fit a model, and validate it beside the baselines."""
-    settings = _train_config(config, data, overrides)
+    own_scores = [] if scores is None else [f"baseline.scores={json.dumps(scores, ensure_ascii=False)}"]
+    settings = _train_config(config, data, [*(overrides or ()), *own_scores])
     from stiefel_torch.workflows.train import train
 
     _run(partial(train, settings, out))
@@ -124,6 +131,9 @@ def predict(
     holdings: Annotated[
         Path | None, typer.Option(help="A file of what is held now: gives the orders of the run's book.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Split each score among the channels or features.")
+    ] = False,
     overrides: Set = None,
 ) -> None:
     """Rank the stocks for the period after the data's last row."""
@@ -132,7 +142,7 @@ def predict(
     saved = SavedRun.open(run)
     from stiefel_torch.workflows.predict.command import Request, predict
 
-    ranking, notes = predict(saved, Request(data, overrides or (), horizon, history, holdings))
+    ranking, notes = predict(saved, Request(data, overrides or (), horizon, history, holdings, explain))
     say(*notes, stderr=True)
     show_csv(ranking)
 

@@ -11,7 +11,7 @@ from typing import Any
 from stiefel_torch.config.base import Section, flatten
 from stiefel_torch.errors import StiefelError
 
-PATH_KEYS = ("path", "universe", "groups", "benchmark")  # the keys of [data] that can name a file
+PATH_KEYS = ("data.path", "data.universe", "data.groups", "data.benchmark", "baseline.scores")  # each can name a file
 
 
 def presets() -> dict[str, Path]:
@@ -39,7 +39,7 @@ def load[Settings: Section](
 
 
 def read_source(source: str) -> dict[str, Any]:
-    """The tables of a TOML file or preset. A relative path in its `[data]` counts from that file's folder."""
+    """The tables of a TOML file or preset. A relative path in it counts from that file's folder."""
     path = Path(source) if Path(source).is_file() else presets().get(source)
     if path is None:
         raise StiefelError(f"no config file {source!r}, and no preset of that name ({', '.join(presets())})")
@@ -53,14 +53,14 @@ def read_source(source: str) -> dict[str, Any]:
 
 
 def with_paths_from(folder: Path, values: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a config's tables in which each path of `[data]` is absolute, counting from `folder`."""
-    data, changes = values.get("data"), {}
+    """A copy of a config's tables in which each path is absolute, counting from `folder`."""
+    settings, changes = flatten(values), {}
     for key in PATH_KEYS:
-        if isinstance(data, dict) and isinstance(data.get(key), str) and data[key]:
-            path = folder / Path(data[key]).expanduser()
+        if isinstance(text := settings.get(key), str) and text:
+            path = folder / Path(text).expanduser()
             # It may also be a rule, such as "top 300", or a ticker, such as "000300.SH".
-            if key == "path" or path.exists() or (path.suffix and key != "benchmark"):
-                changes[f"data.{key}"] = str(path.resolve())
+            if key == "data.path" or path.exists() or (path.suffix and key != "data.benchmark"):
+                changes[key] = str(path.resolve())
     return with_changes(values, changes)
 
 

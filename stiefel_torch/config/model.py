@@ -9,7 +9,7 @@ from stiefel_torch.config.base import Section
 from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.goals import ForecastSettings, TransferSettings
 from stiefel_torch.config.registry import Registry
-from stiefel_torch.config.training import TrainingSettings
+from stiefel_torch.config.training import HEADS, TrainingSettings
 
 
 class Goal(NamedTuple):
@@ -71,10 +71,10 @@ class ModelSettings(Section):
         description='The fields to learn from; if unset, all of the bars. `["returns"]` is the plain filter, and '
         '`["bars", "pe"]` adds a column, or a registered channel of that name.',
     )
-    head: Literal["auto", "linear", "network"] = Field(
+    head: Annotated[str, HEADS] = Field(
         "auto",
-        description="What turns factors of channels into a score: a plain beta, or a small network too. "
-        "Naming one makes channels of closes alone, too.",
+        description="What turns factors of channels into a score: a `linear` beta, a small `network` too, or `auto` "
+        "to weigh the two by held-out evidence. Naming one makes channels of closes alone, too.",
     )
     cost_bps: float = Field(
         10.0, ge=0, le=10_000, description="The cost that `trade` trains for, in basis points of the value traded."

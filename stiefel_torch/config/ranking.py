@@ -10,7 +10,7 @@ from stiefel_torch.config.base import Section
 from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.registry import Registry
-from stiefel_torch.config.training import TrainingSettings
+from stiefel_torch.config.training import HEADS, TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -108,8 +108,9 @@ class WindowSettings(Section):
 class StiefelSettings(Section):
     """The `[stiefel]` table."""
 
-    head: Literal["auto", "linear", "network"] = Field(
-        "auto", description="What turns factors into a score; `auto` chooses inside the training periods."
+    head: Annotated[str, HEADS] = Field(
+        "auto",
+        description="What turns factors into a score; `auto` weighs `linear` and `network` by held-out evidence.",
     )
     ridge_share: float = Field(
         0.5, ge=0, le=1, description="Without guide rows, the share of the linear head's score that is a pooled ridge."
@@ -188,6 +189,6 @@ class RankConfig(Section):
     def _consistent(self) -> Self:
         if len(set(self.methods)) < len(self.methods):
             raise ValueError(f"methods {self.methods} names one method twice")
-        if self.training.loss != "cosine" and self.stiefel.head != "network":
+        if self.training.loss != "cosine" and self.stiefel.head in ("auto", "linear"):
             raise ValueError(f"training.loss = {self.training.loss!r} needs stiefel.head = 'network'")
         return self

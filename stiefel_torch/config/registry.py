@@ -15,7 +15,7 @@ from stiefel_torch.errors import StiefelError
 
 OWN = "own"  # what a run's config says of a part that was given in Python, since a config cannot hold code
 OWN_IS_MISSING = (
-    f"{OWN!r} in a config marks a loss, penalty, optimizer or manifold that was given in Python: "
+    f"{OWN!r} in a config marks a loss, penalty, optimizer, manifold or head that was given in Python: "
     "pass it to StiefelFactors again, or name a built-in one"
 )
 

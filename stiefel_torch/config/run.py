@@ -68,6 +68,14 @@ class ValidationSettings(Section):
 class BaselineSettings(Section):
     """The `[baseline]` table."""
 
+    methods: list[Annotated[str, BASELINES]] | None = Field(
+        None, description="The baselines to fit; if unset, all that suit the data. `[]` is none."
+    )
+    scores: str | None = Field(
+        None,
+        min_length=1,
+        description="A file of your own scores to set beside the model, dated by the close at which each was known.",
+    )
     draws: int = Field(1000, ge=1, description="Candidates in the random search.")
     ridge: Literal["auto"] | Annotated[float, Field(ge=0)] = Field(
         "auto", description="The ridge penalty over a lag's mean energy; `auto` is by marginal likelihood."

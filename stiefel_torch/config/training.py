@@ -33,6 +33,7 @@ MANIFOLDS = Registry(
     },
     takes_own=True,
 )
+HEADS = Registry("stiefel_torch.heads", dict.fromkeys(("auto", "linear", "network")), takes_own=True)
 
 
 class TrainingSettings(Section):

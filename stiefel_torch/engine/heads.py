@@ -1,5 +1,8 @@
 """What a model of channels or features adds to A and beta: a whitening before them, and a small network beside beta."""
 
+from collections.abc import Iterable
+
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
@@ -23,6 +26,34 @@ class NetworkHead(nn.Module):
         """From (models, periods, factors, stocks) to (models, periods, outputs, stocks)."""
         units = (self.hidden.mT[:, None] @ factors).add_(self.bias[:, None])
         return self.output.mT[:, None] @ silu(units)
+
+
+class UserHead(nn.Module):
+    """A user's module for each model: Uᵀ module(Vᵀ z).
+
+    V and U are not trained. They start as identities, and let an ensemble turn its factors and rescale its scores
+    without knowing what is inside a module.
+
+    Args:
+        members: Each takes (rows, factors) to (rows, outputs).
+        hidden: V, (models, factors, factors).
+        output: U, (models, outputs, outputs).
+    """
+
+    hidden: Tensor
+    output: Tensor
+
+    def __init__(self, members: Iterable[nn.Module], hidden: Tensor, output: Tensor) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+        self.register_buffer("hidden", hidden)
+        self.register_buffer("output", output)
+
+    def forward(self, factors: Tensor) -> Tensor:
+        """From (models, periods, factors, stocks) to (models, periods, outputs, stocks)."""
+        rows = factors.mT.flatten(1, 2) @ self.hidden
+        scores = torch.stack([member(own) for member, own in zip(self.members, rows, strict=True)]) @ self.output
+        return scores.unflatten(1, (factors.shape[1], factors.shape[3])).mT
 
 
 class Whitening(nn.Module):

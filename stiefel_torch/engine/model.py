@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from stiefel_torch.engine.canonical import leading_directions
-from stiefel_torch.engine.heads import NetworkHead, Whitening
+from stiefel_torch.engine.heads import NetworkHead, UserHead, Whitening
 from stiefel_torch.engine.manifold import CholeskyStiefel, ManifoldModule, ManifoldParameter
 from stiefel_torch.maths.cross_section import unit
 
@@ -29,7 +29,11 @@ class FactorModel(ManifoldModule):
     """
 
     def __init__(
-        self, a: Tensor, beta: Tensor, network: NetworkHead | None = None, whitening: Whitening | None = None
+        self,
+        a: Tensor,
+        beta: Tensor,
+        network: NetworkHead | UserHead | None = None,
+        whitening: Whitening | None = None,
     ) -> None:
         super().__init__()
         self.A = ManifoldParameter(a.contiguous(), manifold=CholeskyStiefel())

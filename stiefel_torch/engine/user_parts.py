@@ -1,5 +1,6 @@
-"""A user's own loss, penalty, optimiser or manifold, and the checks that name one which cannot work."""
+"""A user's own loss, penalty, optimiser, manifold or head, and the checks that name one which cannot work."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from stiefel_torch.config.training import LOSSES, MANIFOLDS, TrainingSettings
+from stiefel_torch.config.training import HEADS, LOSSES, MANIFOLDS, TrainingSettings
 from stiefel_torch.engine.manifold import geoopt
 from stiefel_torch.errors import StiefelError
 
@@ -26,6 +27,7 @@ class UserParts:
     penalty: Callable[..., Any] | None = None
     optimizer: Callable[..., Any] | None = None
     manifold: Any = None
+    head: Callable[..., Any] | None = None
 
     def losses_for(self, settings: TrainingSettings) -> Losses:
         """The loss, as a function of several cases at once. Only ours are written for that."""
@@ -59,6 +61,35 @@ class UserParts:
                 f"manifold cannot be {manifold!r}: expected an instance such as geoopt.CanonicalStiefel()"
             )
         return manifold
+
+    def head_for(self, name: str) -> Callable[[int, int], nn.Module] | None:
+        """What makes a user's head from the numbers of factors and outputs; None for a head of ours."""
+        make = HEADS[name] if self.head is None else self.head
+        return None if make is None else partial(_checked_head, make)
+
+
+def _checked_head(make: Callable[..., Any], factors: int, outputs: int) -> nn.Module:
+    """A new module in float32, unless it cannot serve as a head."""
+    how = "head must be a function like `lambda factors, outputs: nn.Linear(factors, outputs)`"
+    if isinstance(make, nn.Module):
+        raise StiefelError(f"{how}, and not a module, since each model of the ensemble needs a new one")
+    rows = torch.randn(8, factors)
+    try:
+        if not isinstance(module := make(factors, outputs), nn.Module):
+            raise StiefelError(f"{how}, but it returned {module!r}")
+        module = copy.deepcopy(module).to(rows).eval()
+        scores, among_fewer = module(rows), module(rows[2:6])
+    except (TypeError, RuntimeError) as error:
+        raise StiefelError(f"{how}, but with {factors} factors it failed: {error}") from error
+    if (shape := getattr(scores, "shape", None)) != (len(rows), outputs):
+        returned = f"a {type(scores).__name__}" if shape is None else tuple(shape)
+        raise StiefelError(f"head must take (rows, {factors}) to (rows, {outputs}), but 8 rows gave {returned}")
+    if not torch.allclose(scores[2:6], among_fewer, atol=1e-4, equal_nan=True):
+        raise StiefelError(
+            "head must score each row by itself, and alike each time, once it is in eval mode: its rows are stocks on "
+            "many dates, so mixing them would look ahead"
+        )
+    return module.train()
 
 
 def _takes_mask(loss: Callable[..., Tensor]) -> bool:

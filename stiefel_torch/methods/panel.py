@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.panel import Panel
@@ -12,7 +13,13 @@ from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.base import Method
+from stiefel_torch.methods.factors import Factors
 from stiefel_torch.portfolio.skill import Skill
+
+NO_CHANNELS = (
+    "this model is a plain filter of returns, which has no channels: its A·beta says what it weighs. For channels, "
+    "train on bars, or set head to linear or network"
+)
 
 
 class PanelMethod(Method[PanelInputs, PanelInputs]):
@@ -23,6 +30,7 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
 
     reads_doubts: ClassVar[bool] = True  # if false, `predict` can skip marking a frame's doubtful returns
     skill: Skill | None = None  # what its scores are worth, if its fit measures that
+    learnt_factors: Factors | None = None  # those of a model of channels, after its fit
 
     def __init__(self, settings: ModelSettings, parts: UserParts | None = None) -> None:
         super().__init__()
@@ -68,6 +76,19 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
     def predict_without_each_channel(self, data: PanelInputs) -> dict[str, np.ndarray]:
         """For each channel, the scores with it held at its mean. What they lose is what that channel adds."""
         return {}
+
+    @property
+    def input_names(self) -> list[str]:
+        """Those of the inputs that `learnt_factors` load on."""
+        return []
+
+    def factor_values(self, data: PanelInputs, count: int) -> np.ndarray:
+        """The first `count` of its `learnt_factors`, each laid out and made neutral as the scores are."""
+        raise NotImplementedError
+
+    def explain(self, data: PanelInputs, output: int = 0) -> pd.DataFrame:
+        """The last row of `predict`, split among the channels: stocks down, and channels across."""
+        raise StiefelError(NO_CHANNELS)
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         """What was learnt, to draw: titles, and weights in which entry k is for lag k + 1."""

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.bars.examples import examples_of
-from stiefel_torch.methods.bars.method import ChannelModel
+from stiefel_torch.methods.bars.method import MEAN_STOCK, ChannelModel
+from stiefel_torch.methods.ensemble.reading import adding_up
 from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.portfolio.market import HISTORY
 from stiefel_torch.portfolio.outlook import Outlook
@@ -57,6 +59,7 @@ class TradeModel(PanelMethod):
         finally:
             self.forecaster.on_checkpoint = None
         self._measure(self._held_out_forecasts(data), data.panel)
+        self.learnt_factors = self.forecaster.learnt_factors
         self.training = self.forecaster.training | {"skill": list(self.skill)}
         return self
 
@@ -76,6 +79,26 @@ class TradeModel(PanelMethod):
         self.blend = arrays.get("blend", np.ones(len(self.settings.horizons)))
         self.forecaster.restore(arrays)
         return self
+
+    @property
+    def input_names(self) -> list[str]:
+        return self.forecaster.input_names
+
+    def factor_values(self, data: PanelInputs, count: int) -> np.ndarray:
+        return self.forecaster.factor_values(data, count)
+
+    def explain(self, data: PanelInputs, output: int = 0) -> pd.DataFrame:
+        """The parts of the blended score. Each horizon's are scaled as its forecast is, to a z-score."""
+        is_scored, tables = ~np.isnan(self.predict(data)[-1]), []
+        for horizon, share in enumerate(self.blend):
+            table = self.forecaster.explain(data, horizon)[is_scored].drop(columns=MEAN_STOCK, errors="ignore")
+            table -= table.mean()
+            forecast = table.sum(axis=1).to_numpy()
+            scale = np.divide(standardised(forecast), forecast, out=np.zeros_like(forecast), where=forecast != 0)
+            tables.append(table.mul(share * scale, axis=0))
+        total = sum(tables[1:], tables[0])
+        total[:] = adding_up(total.to_numpy().T, self.predict(data)[-1, is_scored]).T
+        return total.reindex(data.panel.returns.columns)
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         return self.forecaster.lag_shapes()

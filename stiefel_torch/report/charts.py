@@ -28,7 +28,7 @@ _INK = "#39424e"
 _LETTERS_ACROSS = 44  # of tick labels and the gaps between them, at a phone's width
 _POINTS = 72  # in an inch
 _SIZE, _SMALL = (400, 230), (200, 105)  # in points; two small charts stand side by side on a phone
-_LONGEST_NAME = 30  # letters that fit beside a chart
+_LONGEST_NAME = 35  # letters that fit beside a chart
 _LAGS = (1, 2, 5, 10, 20, 50, 100, 250, 1000, 2500)
 _STYLE: Any = {
     "svg.fonttype": "none",

@@ -18,7 +18,7 @@ from stiefel_torch.workflows.runs import record
 from stiefel_torch.workflows.runs.folder import SavedRun, write_atomically
 
 REPORT = "report.html"
-_PATH_SETTINGS = {"training.init", *(f"data.{key}" for key in PATH_KEYS)}
+_PATH_SETTINGS = {"training.init", *PATH_KEYS}
 
 
 def write_report(run: SavedRun, overrides: Sequence[str] = ()) -> Path:

@@ -4,11 +4,13 @@ from stiefel_torch.report import charts
 from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
 from stiefel_torch.validation.books.result import Books, estimate_in
 from stiefel_torch.validation.result import BETAS, LAG_SHAPES, LOADINGS, Result
+from stiefel_torch.validation.significance import Estimate
 from stiefel_torch.validation.splits import LATER_DATES, OTHER_STOCKS
 from stiefel_torch.validation.views import learnt, profits, scores
 
 METRIC_NAMES = {"cosine": "cosine", "ic": "IC", "rank_ic": "rank IC", "spearman": "Spearman", "ndcg": "NDCG"}
 _METRIC_COLOURS = (BLUE, PALE_BLUE, GREY)
+_LOADINGS_SHOWN = 8
 _REFITS = {LATER_DATES: ", across walk-forward refits", OTHER_STOCKS: ", across folds of stocks"}
 
 
@@ -69,6 +71,21 @@ def channels(result: Result) -> Chart | None:
     return charts.dots("What each channel adds", {"mean cosine lost": lost}, "Mean cosine lost without it, later dates")
 
 
+def factor_charts(factor: learnt.ShownFactor) -> list[Chart]:
+    """What it loads on and, on held-out data, how the score bends with it and its ICs."""
+    largest = {name: Estimate(value) for name, value in factor.loadings[:_LOADINGS_SHOWN].items()}
+    drawn = [charts.dots(f"{factor.title}: largest loadings", {"loading": largest})]
+    views = {
+        "how the score bends with it": ("mean z-score", factor.bend, "Tenth of the stocks, by the factor"),
+        "IC by horizon": ("IC", factor.by_horizon, "Periods ahead"),
+        f"IC by {factor.unit}": ("IC", factor.by_time, ""),
+    }
+    for title, (name, figures, axis) in views.items():
+        if figures:
+            drawn.append(charts.bars(f"{factor.title}: {title}", {name: figures}, axis))
+    return drawn
+
+
 def table_factors(result: Result) -> list[learnt.TableFactor]:
     """The factors of `stiefel` in a ranking run, if it ran."""
     if LOADINGS not in result.tables:
@@ -79,7 +96,7 @@ def table_factors(result: Result) -> list[learnt.TableFactor]:
 
 
 def table_beta(number: int, factor: learnt.TableFactor) -> Chart:
-    return charts.bars(f"Factor {number}'s β through time", {"β": factor.beta}, f"β in each past {factor.unit}")
+    return charts.bars(f"Column {number}'s β through time", {"β": factor.beta}, f"β in each past {factor.unit}")
 
 
 def timings(books: Books) -> dict[str, str]:

@@ -73,8 +73,10 @@ class ResultWithPlots(Result):
         return _figure(*_plots().lag_shapes(self) or _lacking("weights of lags"))
 
     def plot_factors(self) -> "Figure":
-        """The columns of A that several horizons share or, for a ranking, each factor's beta through time."""
+        """Each leading factor's loadings, bend and ICs; for a plain filter, the columns of A that horizons share."""
         plots = _plots()
+        if shown := learnt.shown_factors(self):
+            return _figure(*(chart for factor in shown for chart in plots.factor_charts(factor)))
         if learnt.is_filter(self):
             draw, factors = plots.lag_factor, learnt.lag_factors(self, next(iter(scores.held_out(self)), None))
         else:

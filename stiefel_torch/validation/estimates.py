@@ -21,6 +21,7 @@ class ProtocolScores:
             score less this method's, paired by period.
         by_horizon: With several horizons, the model's mean cosine at each.
         by_channel: For a model of channels, the mean cosine that is lost without each.
+        added: For each of your own models or scores, the IC that the model gains by being blended with it.
     """
 
     name: str
@@ -29,6 +30,7 @@ class ProtocolScores:
     treatments: dict[str, dict[str, dict[str, Estimate]]] = field(default_factory=dict)
     by_horizon: dict[str, Estimate] = field(default_factory=dict)
     by_channel: dict[str, Estimate] = field(default_factory=dict)
+    added: dict[str, Estimate] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -77,7 +79,7 @@ class ProtocolScores:
         saved = {"meaning": self.meaning, "splits": self.fingerprint, "scores": scores}
         if len(self.treatments) > 1:
             saved["treatments"] = plain["treatments"]
-        return saved | {key: plain[key] for key in ("by_horizon", "by_channel") if plain[key]}
+        return saved | {key: plain[key] for key in ("by_horizon", "by_channel", "added") if plain[key]}
 
     @classmethod
     def from_json(cls, name: str, saved: Mapping[str, Any]) -> Self:
@@ -95,4 +97,5 @@ class ProtocolScores:
             },
             by_horizon=typed(saved.get("by_horizon", {})),
             by_channel=typed(saved.get("by_channel", {})),
+            added=typed(saved.get("added", {})),
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.registry import OWN, OWN_IS_MISSING
-from stiefel_torch.config.run import RANDOM_SEARCH, TrainConfig
+from stiefel_torch.config.run import BASELINES, RANDOM_SEARCH, TrainConfig
 from stiefel_torch.data import submission
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
@@ -42,13 +42,14 @@ def baseline(config: TrainConfig, out: Path | None, report: Reporter = silent) -
     if panel.summary.layout == "challenge" and "goal" not in config.model_fields_set:
         changes["goal"] = "transfer"  # the organisers' own benchmark, with the market left in
     config = config.model_copy(update=changes)
-    experiment = Experiment("baseline", PanelDataset(panel, config), baselines_for(config, panel.fields), RANDOM_SEARCH)
+    methods = {RANDOM_SEARCH: BASELINES[RANDOM_SEARCH](config)} | baselines_for(config, panel)
+    experiment = Experiment("baseline", PanelDataset(panel, config), methods, RANDOM_SEARCH)
     return saved(experiment, out, report)
 
 
 def training_experiment(kind: str, panel: Panel, config: TrainConfig) -> Experiment:
     """The config's model beside the baselines."""
-    methods = {MODEL_NAME: with_start(model_for(config, panel.fields))} | baselines_for(config, panel.fields)
+    methods = {MODEL_NAME: with_start(model_for(config, panel.fields))} | baselines_for(config, panel)
     return Experiment(kind, PanelDataset(panel, config), methods, MODEL_NAME)
 
 
@@ -64,7 +65,7 @@ def saved(experiment: Experiment, out: Path | None, report: Reporter = silent) -
 def open_panel(config: TrainConfig, report: Reporter) -> Panel:
     """Read the config's data, or simulate a market if it names none. What cannot work is refused before any folder."""
     choose_device(config.device, 0)
-    if OWN in (config.penalty, config.training.loss, config.training.optimizer, config.training.manifold):
+    if OWN in (config.head, config.penalty, config.training.loss, config.training.optimizer, config.training.manifold):
         raise StiefelError(OWN_IS_MISSING)
     report("reading", 0, 1)
     if config.data.path is None:

@@ -102,7 +102,10 @@ def test_the_mean_of_several_networks_is_put_on_the_manifold_without_changing_a_
     first, second = (starting_ensemble(block_ridge(examples), 3, True, False, seed) for seed in (0, 1))
     ours, theirs = models.tensors_of(first), models.tensors_of(second)
     means = {name: (ours[name] + theirs[name]) / 2 for name in ("A", "beta", "hidden", "bias", "output")}
-    averaged, rows = models.with_mean_parameters(first, means), examples.inputs[0].double()
+    averaged, rows = (
+        models.with_mean_parameters(first, dict(models.copied(first, **means).named_parameters())),
+        examples.inputs[0].double(),
+    )
     assert orthonormality_error(means["A"]).max() > 0.1 > 1e-10 > orthonormality_error(averaged.A).max()
     torch.testing.assert_close(
         models.mean_score(averaged, rows), models.mean_score(models.copied(first, **means), rows)

@@ -1,7 +1,8 @@
 """The channels that a model reads, and their values on a panel."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Self
 
@@ -55,6 +56,14 @@ class Selection:
         }
         return cls(sorted(fields), depth, windows)
 
+    def to_bytes(self) -> np.ndarray:
+        """As a JSON text, which a run saves among the model's arrays."""
+        return np.frombuffer(json.dumps(asdict(self)).encode(), np.uint8)
+
+    @classmethod
+    def from_bytes(cls, text: np.ndarray) -> Self:
+        return cls(**json.loads(text.tobytes()))
+
     @cached_property
     def channels(self) -> dict[str, Channel]:
         """Each channel by name."""
@@ -68,6 +77,11 @@ class Selection:
     def size(self) -> int:
         """The number of inputs: one for each channel and window."""
         return sum(map(len, self.windows.values()))
+
+    @property
+    def names(self) -> list[str]:
+        """Each input's: its channel, and then its window."""
+        return [f"{name} ({window})" for name, windows in self.windows.items() for window in windows]
 
     @cached_property
     def positions(self) -> dict[str, slice]:

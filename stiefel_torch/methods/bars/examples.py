@@ -1,7 +1,5 @@
 """From a panel to what the channel models learn from."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -37,8 +35,8 @@ class BarExamples:
     def __init__(self, data: PanelInputs, settings: ModelSettings) -> None:
         self.selection = Selection.of(data.panel.fields, settings.inputs, settings.depth)
         device = choose_device(settings.device, data.panel.returns.size)
-        stocks: Any = np.flatnonzero(self.selection.market(data, device).members.any(0).cpu().numpy())
-        self.stocks = stocks
+        ever_members = self.selection.market(data, device).members.any(0)
+        self.stocks = ever_members.cpu().numpy().nonzero()[0]
         returns = self._sound_returns(data, device).to(getattr(torch, settings.dtype))[:, self.stocks]
         too_new = ~self.selection.ready(data, settings.min_history, device)[:, self.stocks]
 

@@ -1,11 +1,10 @@
 """The model on bars: channels go through A to a few factors, and a head turns those into a score."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -13,13 +12,18 @@ from stiefel_torch.engine.manifold import orthonormality_error
 from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.maths.cross_section import neutralise_in_universe
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.scoring import ChannelMethod
+from stiefel_torch.methods.bars.targets import exposures_of
 from stiefel_torch.methods.base import Checkpoint
 from stiefel_torch.methods.ensemble import models
 from stiefel_torch.methods.ensemble.examples import Examples
 from stiefel_torch.methods.ensemble.fit import fit_ensemble
 from stiefel_torch.methods.ensemble.objective import Candidate
+from stiefel_torch.methods.ensemble.reading import adding_up, contributions, factors_of, mean_gradient
+
+MEAN_STOCK = "the mean stock"  # its score, which is a part of each stock's only where the market is left in
 
 
 class ChannelModel(ChannelMethod):
@@ -57,7 +61,10 @@ class ChannelModel(ChannelMethod):
         self.ensemble, self.held_out = fitted.ensemble.float(), fitted.held_out
         self.training = fitted.training | {"slower_weights": source.slower_weights}
         self._effects, self._spreads = _effects_and_spreads(self.ensemble, source.examples)
-        if self.on_checkpoint and self.training["kept_step"] < self.training["steps"]:  # curves end at what is kept
+        self.learnt_factors = factors_of(self.ensemble, source.examples, self.held_out)
+        self._arrays = models.to_arrays(self.ensemble) | self.learnt_factors.basis.arrays()
+        if self.on_checkpoint and (fitted.share < 1 or fitted.best.step < self.training["steps"]):
+            # The curves end at what is kept.
             curves = _curves(self.ensemble, self.training["loss"])
             self.on_checkpoint(Checkpoint(self.training["steps"] + 1, self, curves))
         return self
@@ -66,16 +73,11 @@ class ChannelModel(ChannelMethod):
         return models.mean_score(models.on_device(self.ensemble, inputs.device), inputs)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The ensemble's tensors. `inputs` is the selection of channels, as the bytes of a JSON text."""
-        arrays = {
-            name: np.ascontiguousarray(values.numpy()) for name, values in models.tensors_of(self.ensemble).items()
-        }
-        selection = np.frombuffer(json.dumps(asdict(self.selection)).encode(), np.uint8)
-        return arrays | {"inputs": selection, "effects": self._effects, "spreads": self._spreads}
+        return self._arrays | {"inputs": self.selection.to_bytes(), "effects": self._effects, "spreads": self._spreads}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> Self:
-        self.selection = Selection(**json.loads(arrays["inputs"].tobytes()))
-        self.ensemble = models.ensemble_of({name: torch.tensor(values) for name, values in arrays.items()})
+        self.selection = Selection.from_bytes(arrays["inputs"])
+        self.ensemble, self._arrays = models.from_arrays(arrays), dict(arrays)
         self._effects, self._spreads = arrays["effects"], arrays["spreads"]
         return self
 
@@ -90,6 +92,36 @@ class ChannelModel(ChannelMethod):
 
         scores = self.scores_by(score_rows, len(positions), data, members_only=True)
         return dict(zip(positions, scores.numpy(), strict=True))
+
+    @property
+    def input_names(self) -> list[str]:
+        return self.selection.names
+
+    def factor_values(self, data: PanelInputs, count: int) -> np.ndarray:
+        assert self.learnt_factors is not None
+        weights = torch.from_numpy(self.learnt_factors.weights[:count]).float()
+        return self.scores_by(lambda rows: weights.to(rows) @ rows, len(weights), data, members_only=True).numpy()
+
+    def explain(self, data: PanelInputs, output: int = 0) -> pd.DataFrame:
+        """A stock is set beside the mean member, and each channel's part is made neutral as the score is."""
+        scores, members = self.predict(data, output)[-1], data.panel.members
+        is_scored = ~np.isnan(scores)
+        is_member = is_scored if members is None else is_scored & members[-1]
+        inputs = torch.cat([values[:, -1].clone() for _, values in self.selection.blocks(data)], 1)
+        usual = inputs[:, torch.from_numpy(is_member)].mean(1).nan_to_num()
+        by_input = contributions(self.ensemble, inputs, usual, output)
+        by_channel = np.array([by_input[channel].sum(0) for channel in self.selection.positions.values()])
+        by_channel[:, ~is_scored] = np.nan
+
+        level = 0.0
+        if (exposures := exposures_of(data, self.settings)) is None:
+            level = float(self.score_rows(usual[:, None])[output])
+        else:
+            betas = None if exposures.betas is None else exposures.betas[-1:].numpy().repeat(len(by_channel), 0)
+            by_channel = neutralise_in_universe(by_channel, is_member, betas, exposures.groups)
+        parts = adding_up(by_channel, scores - level)
+        table = pd.DataFrame(parts.T, data.panel.returns.columns, list(self.selection.positions))
+        return table if exposures else table.assign(**{MEAN_STOCK: np.where(is_scored, level, np.nan)})
 
     def lag_shapes(self) -> dict[str, np.ndarray]:
         """For each summed channel: how much the score rises, on average, with one standard deviation at each lag."""
@@ -113,12 +145,8 @@ def _curves(ensemble: FactorModel, loss: float) -> dict[str, float]:
     return {"loss": loss, "orthonormality_error": float(orthonormality_error(ensemble.A.detach()).max())}
 
 
-@torch.enable_grad()
 def _effects_and_spreads(ensemble: FactorModel, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
     """On a sample of the examples: the first horizon's mean gradient in each input, and the inputs' spreads."""
     inputs, _, mask = examples.sample()
-    rows = inputs.mT[mask[:, 0]].T.float()
-    shift = rows.new_zeros(len(rows), 1, requires_grad=True)
-    scores = models.on_device(ensemble, rows.device).score((rows + shift)[None])
-    (gradient,) = torch.autograd.grad(scores[:, :, 0].mean(), shift)
-    return gradient[:, 0].cpu().numpy(), rows.std(1).cpu().numpy()
+    rows = inputs.mT[mask[:, 0]].T.float().cpu()
+    return mean_gradient(ensemble, rows).mean(1).numpy(), rows.std(1).numpy()

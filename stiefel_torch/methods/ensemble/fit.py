@@ -1,7 +1,9 @@
 """Training an ensemble, and stopping where its held-out blocks say."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -14,9 +16,10 @@ from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.engine.trainer import Progress
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.methods.ensemble.examples import Examples
-from stiefel_torch.methods.ensemble.models import linear_part, made_orthonormal, with_mean_parameters
+from stiefel_torch.methods.ensemble.models import blended, linear_part, made_orthonormal, with_mean_parameters
 from stiefel_torch.methods.ensemble.objective import Candidate, EnsembleObjective
-from stiefel_torch.methods.ensemble.start import block_ridge, starting_ensemble
+from stiefel_torch.methods.ensemble.start import block_ridge, starting_ensemble, with_own_head
+from stiefel_torch.methods.ensemble.weighing import network_share
 
 
 class _Plan(NamedTuple):
@@ -34,11 +37,27 @@ _PASSES_BEFORE_STOPPING = 8  # until then, a worse candidate is more likely the 
 
 
 class EnsembleFit(NamedTuple):
-    """The best candidate's `ensemble` and `held_out` scores, and how the fit ended, as plain JSON."""
+    """What `fit_ensemble` found.
 
-    ensemble: FactorModel
-    held_out: Tensor
+    Attributes:
+        best: The best candidate with the head that was trained.
+        linear: Under `head = "auto"`, the linear start. Otherwise it is `best` again.
+        share: That of `best` in the score.
+        training: How the fit ended, as plain JSON.
+    """
+
+    best: Candidate
+    linear: Candidate
+    share: float
     training: dict[str, Any]
+
+    @property
+    def ensemble(self) -> FactorModel:
+        return blended(self.best.ensemble, self.linear.ensemble, self.share)
+
+    @property
+    def held_out(self) -> Tensor:
+        return torch.lerp(self.linear.held_out, self.best.held_out, self.share)
 
 
 def fit_ensemble(
@@ -59,17 +78,23 @@ def fit_ensemble(
     Args:
         examples: The inputs and targets.
         settings: The config's `[training]`.
-        head: "linear", "network", or "auto", under which the network's linear start is a candidate too.
+        head: "linear", "network", or "auto" to weigh the network against its linear start; or a user's, by name.
         factors: The columns of A.
         seed: Seeds the start and the batches.
         tolerance: If above zero, stop as soon as a candidate gains less than this over the best before it.
-        parts: The user's loss, penalty, optimiser or manifold. The loss and the penalty are called for each model.
+        parts: The user's own. The loss, the penalty and the head are called for each model.
         watch: Is called with each candidate.
     """
     parts, plan = parts or UserParts(), _LINEAR if head == "linear" else _NETWORK
     steps = math.ceil(plan.share_of_steps * settings.steps)
     ridge = block_ridge(examples)
-    ensemble = starting_ensemble(ridge, factors, head != "linear", settings.init == "random", seed).to(examples.targets)
+    ensemble = starting_ensemble(ridge, factors, head != "linear", settings.init == "random", seed)
+    make_head = parts.head_for(head)
+    seeded = partial(_seeded, seed, examples.targets.device) if make_head else nullcontext
+    if make_head:
+        with seeded():
+            ensemble = with_own_head(ensemble, make_head)
+    ensemble.to(examples.targets).train()
     objective = EnsembleObjective(examples, settings, parts, plan.step_lengths)
 
     candidates: list[Candidate] = []
@@ -95,25 +120,42 @@ def fit_ensemble(
         passes = progress.step * objective.batch_periods / len(examples.inputs)
         return best().step < progress.step and passes > _PASSES_BEFORE_STOPPING
 
-    if head == "auto" and parts == UserParts():
+    weighs_heads = head == "auto" and parts == UserParts()
+    if weighs_heads:
         judge(0, linear_part(ensemble))
     # The rates stay as they are, since it is the mean over steps that removes their noise.
     schedule = "constant" if settings.schedule == "adaptive" else settings.schedule
-    stop = fit(
-        ensemble, objective, settings.model_copy(update={"steps": steps, "schedule": schedule}), seed, should_stop
-    )
+    with seeded():
+        planned = settings.model_copy(update={"steps": steps, "schedule": schedule})
+        stop = fit(ensemble, objective, planned, seed, should_stop)
 
-    kept = best()
+    trained = min(candidates[weighs_heads:], key=lambda candidate: candidate.loss)
+    if not is_orthonormal(ensemble.A):
+        trained = trained._replace(ensemble=made_orthonormal(trained.ensemble))
+    linear, share = trained, 1.0
+    if weighs_heads:
+        linear, share = candidates[0], network_share(trained, candidates[0], examples)
+    kept = trained if share else linear
     training = {
         "reason": "stopped early" if kept.step < steps else "trained",
         "steps": stop.steps,
-        "loss": kept.loss,
+        "loss": share * trained.loss + (1 - share) * linear.loss,
         "kept_step": kept.step,
-        "head": "linear" if kept.ensemble.network is None else "network",
+        "head": ("network" if share > 0.5 else "linear") if head == "auto" else head,
         "shrinkage": ridge.shrinkage.tolist(),
     }
-    final = kept.ensemble if is_orthonormal(ensemble.A) else made_orthonormal(kept.ensemble)
-    return EnsembleFit(final, kept.held_out, training)
+    return EnsembleFit(trained, linear, share, training | ({"network_share": share} if weighs_heads else {}))
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed what a user's head draws, for its weights or its dropout, and then put torch's generators back."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
+        yield
 
 
 class _RunningMean:
@@ -121,7 +163,7 @@ class _RunningMean:
 
     def __init__(self, ensemble: FactorModel) -> None:
         self._ensemble, self._steps = ensemble, 0
-        self._parameters = {name.rpartition(".")[2]: values for name, values in ensemble.named_parameters()}
+        self._parameters = dict(ensemble.named_parameters())
         self._means = {name: torch.zeros_like(values) for name, values in self._parameters.items()}
 
     @torch.no_grad()

@@ -1,16 +1,17 @@
 """Where an ensemble starts: a ridge regression on its examples, shrunk as much as held-out blocks ask."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.inputs.shared import shared
 from stiefel_torch.maths.cross_section import count, inner, reciprocal, unit
 from stiefel_torch.maths.ridge import NormalEquations, pooled
 from stiefel_torch.methods.ensemble.examples import Examples
-from stiefel_torch.methods.ensemble.models import ensemble_of
+from stiefel_torch.methods.ensemble.models import ensemble_of, tensors_of
 
 _SHRINKAGES = 0.01 * 3.0 ** torch.arange(9, dtype=torch.float64)  # from nearly none, to each input on its own
 _COVARIANCE_CELLS = 40_000  # of each block: covariances are far larger than their noise, unlike those with the target
@@ -105,6 +106,19 @@ def starting_ensemble(ridge: BlockRidge, factors: int, has_network: bool, is_ran
             "output": _OUTPUT_SIZE * normal(units, outputs),
         }
     )
+
+
+def with_own_head(ensemble: FactorModel, make: Callable[[int, int], nn.Module]) -> FactorModel:
+    """The same A under a user's head, which alone makes the score: beta is zero, and stays so."""
+    models, factors, outputs = ensemble.beta.shape
+    tensors = tensors_of(ensemble) | {
+        "beta": torch.zeros_like(ensemble.beta),
+        "hidden": torch.eye(factors).repeat(models, 1, 1),
+        "output": torch.eye(outputs).repeat(models, 1, 1),
+    }
+    own = ensemble_of(tensors, [make(factors, outputs) for _ in range(models)])
+    own.beta.requires_grad_(False)
+    return own
 
 
 def _moments(examples: Examples, periods: Tensor) -> tuple[Tensor, Tensor]:

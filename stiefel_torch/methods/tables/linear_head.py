@@ -1,7 +1,7 @@
 """The linear head on a table: one A on the Stiefel manifold for all the periods, and a beta for each."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from stiefel_torch.engine.model import FactorModel
 from stiefel_torch.inputs.features import Features, demeaned, ranked
 from stiefel_torch.inputs.shared import shared
 from stiefel_torch.maths.ridge import NormalEquations, pooled
+from stiefel_torch.methods.ensemble.examples import BLOCKS
+from stiefel_torch.methods.factors import Factors, leading_factors
 from stiefel_torch.methods.tables.base import Sample, Samples, TrainingData
 from stiefel_torch.methods.tables.ridge import cross_validated_ridge, rank_equations
 
@@ -46,7 +48,6 @@ class PeriodBetas(NamedTuple):
 class LinearHead:
     """X·A·beta for the forecast beta. Without guide rows, a pooled ridge adds what the factors leave out."""
 
-    name: ClassVar[str] = "linear"
     betas: PeriodBetas
     ridge: np.ndarray
     ridge_share: float
@@ -57,17 +58,24 @@ class LinearHead:
         ridge, _ = cross_validated_ridge(data)
         return cls(betas, ridge, config.stiefel.ridge_share)
 
-    def features(self, stocks: Stocks) -> np.ndarray:
-        return ranked(stocks)
-
     def expected(self, stocks: Stocks) -> np.ndarray:
         """The ranks that guide rows then correct."""
         return ranked(stocks) @ (self.betas.a @ self.betas.forecast)
 
-    def forecast(self, stocks: Stocks) -> np.ndarray:
-        by_factors, by_ridge = self.expected(stocks), ranked(stocks) @ self.ridge
-        by_ridge *= by_factors.std() / (by_ridge.std() or 1.0)
-        return (1 - self.ridge_share) * by_factors + self.ridge_share * by_ridge
+    def weights(self, stocks: Stocks) -> np.ndarray:
+        """Those of the forecast on these stocks' ranked features. The ridge's scores get the spread of the factors'."""
+        spread = self.expected(stocks).std() / ((ranked(stocks) @ self.ridge).std() or 1.0)
+        return (1 - self.ridge_share) * (self.betas.a @ self.betas.forecast) + self.ridge_share * spread * self.ridge
+
+    def factors(self) -> Factors:
+        """A period's score has the gradient A·beta, so these are A's columns. The members are blocks of periods."""
+        a, beta, _, forecast = self.betas
+        blocks = np.array_split(beta.T, min(BLOCKS, beta.shape[1]))
+        features, count = a.shape
+        basis = leading_factors(
+            a, lambda some: np.vstack([blocks[block] for block in some]), len(blocks), np.eye(count), forecast, count
+        )
+        return Factors(basis, np.zeros(features), np.eye(features))
 
 
 def learn_a(history: Samples, config: RankConfig) -> np.ndarray:

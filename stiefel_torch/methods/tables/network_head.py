@@ -1,80 +1,67 @@
 """The network head on a table: the ensemble that bars use, on standardised features."""
 
-import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
-from torch import Tensor
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.engine.model import FactorModel
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.inputs.features import Standardised
-from stiefel_torch.maths.cross_section import cosine, demean
+from stiefel_torch.maths.cross_section import demean
 from stiefel_torch.methods.ensemble import models
 from stiefel_torch.methods.ensemble.examples import Examples
-from stiefel_torch.methods.ensemble.fit import fit_ensemble
-from stiefel_torch.methods.ensemble.objective import Candidate
+from stiefel_torch.methods.ensemble.fit import EnsembleFit, fit_ensemble
+from stiefel_torch.methods.ensemble.reading import adding_up, contributions
+from stiefel_torch.methods.ensemble.weighing import held_out_cosines
 from stiefel_torch.methods.tables.base import TrainingData
-from stiefel_torch.methods.tables.linear_head import PeriodBetas, period_betas
 
-_TRIAL_SHARE = 0.25  # of `training.steps`: enough to find an effect that a short table can show
-_TRIAL_LEVEL = 0.001  # one-sided; the trial is repeated as the history grows, and a wrong network costs much
 _LEAST_SKILL = 0.01  # the smallest scale of the scores, so that a fit with no skill still ranks
 
 
 @dataclass(frozen=True)
-class EnsembleHead:
-    """An `ensemble` on `features`.
+class NetworkFit:
+    """An ensemble that was `fitted` on the `examples` of a table's `features`."""
 
-    Attributes:
-        name: "network"; or "linear" if, under `head = "auto"`, its linear start did best on the held-out blocks.
-        skill: Its mean cosine on those blocks.
-        betas: What its leading directions have paid.
-    """
-
-    name: str
     features: Standardised
-    ensemble: FactorModel
-    skill: float
-    betas: PeriodBetas
+    examples: Examples
+    fitted: EnsembleFit
 
     @classmethod
-    def fit(cls, data: TrainingData, config: RankConfig) -> Self:
+    def of(cls, data: TrainingData, config: RankConfig, parts: UserParts) -> Self:
         features = Standardised.like([sample.stocks for sample in data.history])
-        examples = _examples(data, features, config)
+        examples, head = _examples(data, features, config), config.stiefel.head
         fitted = fit_ensemble(
-            examples, config.training, head=config.stiefel.head, factors=config.factors, seed=config.seed
+            examples, config.training, head=head, factors=config.factors, seed=config.seed, parts=parts
         )
-        skill = max(_LEAST_SKILL, _cosines(examples, fitted.held_out).mean())
-        a = _leading_directions(fitted.ensemble, min(config.factors, len(data.history)))
-        betas = period_betas(a, data.history, config.stiefel.shrinkage, features)
-        return cls(fitted.training["head"], features, fitted.ensemble, skill, betas)
+        return cls(features, examples, fitted)
+
+    def head(self) -> "EnsembleHead":
+        """Its scores are scaled by their mean cosine on the held-out blocks, and so are expected ranks."""
+        best = self.fitted.best
+        skill = max(_LEAST_SKILL, float(held_out_cosines(best.held_out, self.examples).mean()))
+        return EnsembleHead(self.features, models.rescaled(best.ensemble, torch.tensor([[skill]])))
+
+
+@dataclass(frozen=True)
+class EnsembleHead:
+    """An `ensemble` on `features`."""
+
+    features: Standardised
+    ensemble: FactorModel
 
     def expected(self, stocks: Stocks) -> np.ndarray:
-        """The scores on the scale of the returns' ranks."""
-        scores = models.mean_score(self.ensemble, torch.from_numpy(self.features(stocks)).T)[0]
-        return self.skill * demean(scores.double().numpy())
+        """The scores, on the scale of the returns' ranks."""
+        return demean(models.mean_score(self.ensemble, torch.from_numpy(self.features(stocks)).T)[0].double().numpy())
 
-    forecast = expected
-
-
-def network_wins(data: TrainingData, config: RankConfig) -> bool:
-    """Whether, on blocks of periods that they were not fitted on, a network beats a linear model beyond doubt."""
-    examples = _examples(data, Standardised.like([sample.stocks for sample in data.history]), config)
-    short = config.training.model_copy(update={"steps": math.ceil(_TRIAL_SHARE * config.training.steps)})
-    candidates: list[Candidate] = []  # the first is the linear start
-    best = fit_ensemble(examples, short, head="auto", factors=config.factors, seed=config.seed, watch=candidates.append)
-    cosines = partial(_cosines, examples)
-    lead = cosines(best.held_out) - cosines(candidates[0].held_out)
-    independent = len(lead) / (data.gap + 1)
-    standard_error = lead.std(ddof=1) / math.sqrt(independent)
-    return bool(lead.mean() > stdtrit(independent - 1, 1 - _TRIAL_LEVEL) * standard_error)
+    def explain(self, stocks: Stocks) -> np.ndarray:
+        """Each feature's part (stocks, features) in `expected`."""
+        inputs = torch.from_numpy(self.features(stocks)).T
+        return adding_up(demean(contributions(self.ensemble, inputs, inputs.mean(1))), self.expected(stocks)).T
 
 
 def _examples(data: TrainingData, features: Standardised, config: RankConfig) -> Examples:
@@ -90,16 +77,3 @@ def _examples(data: TrainingData, features: Standardised, config: RankConfig) ->
         mask[period, 0, :rows] = True
     device = choose_device(config.device, inputs.numel())
     return Examples(inputs.to(device), targets.to(device), mask.to(device), data.gap)
-
-
-def _cosines(examples: Examples, scores: Tensor) -> np.ndarray:
-    """Each period's, for scores on the CPU."""
-    return cosine(demean(scores, examples.mask.cpu()), examples.targets.cpu())[:, 0].double().numpy()
-
-
-def _leading_directions(ensemble: FactorModel, count: int) -> np.ndarray:
-    """Orthonormal (features, count): the combinations of features that the models' heads weigh most."""
-    tensors = models.tensors_of(ensemble)
-    uses = torch.cat([tensors["beta"], tensors["hidden"] * tensors["output"].mT], -1)
-    weights = (models.loadings_of(ensemble).mT @ uses).transpose(0, 1).flatten(1)
-    return torch.linalg.svd(weights.double(), full_matrices=False).U[:, :count].numpy()

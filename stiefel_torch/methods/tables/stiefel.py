@@ -8,16 +8,14 @@ from typing import Self
 import numpy as np
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.data.tables.table import MOST_PERIODS, Stocks
-from stiefel_torch.inputs.features import demeaned
-from stiefel_torch.methods.tables.base import RankingMethod, Sample, TrainingData
-from stiefel_torch.methods.tables.guidance import guided_scores
-from stiefel_torch.methods.tables.linear_head import LinearHead
-from stiefel_torch.methods.tables.network_head import EnsembleHead, network_wins
+from stiefel_torch.data.tables.table import Stocks
+from stiefel_torch.engine.user_parts import UserParts
+from stiefel_torch.methods.ensemble.weighing import EVEN_ODDS_AT
+from stiefel_torch.methods.tables.base import RankingMethod, TrainingData
+from stiefel_torch.methods.tables.heads import Heads
+from stiefel_torch.methods.tables.network_head import NetworkFit
 
-Head = LinearHead | EnsembleHead
-
-_LEAST_TRIAL = 8  # periods: two for each of the blocks that an ensemble's models hold out
+_LEAST_PERIODS = 8  # for a network: two for each of the blocks that an ensemble's models hold out
 
 
 class Stiefel(RankingMethod):
@@ -26,43 +24,42 @@ class Stiefel(RankingMethod):
     fits_on_guide_rows = takes_long_tables = uses_device = True
     seconds = 0.05
 
+    def __init__(self, config: RankConfig, parts: UserParts | None = None) -> None:
+        super().__init__(config)
+        self.parts = parts or UserParts()
+
     def fit(self, data: TrainingData) -> Self:
-        self.head = self._head_for(replace(data, guide=None))
-        self.guide = data.guide
-        self.choice = f"{self.head.name} head" + ("" if data.guide is None else ", beta from guide rows")
+        self.heads, self.guide = self._heads_for(replace(data, guide=None)), data.guide
+        share = self.heads.share
+        head = f"{self.heads.name} head" + (f" ({max(share, 1 - share):.0%})" if 0 < share < 1 else "")
+        self.choice = head + ("" if data.guide is None else ", beta from guide rows")
         return self
 
     def predict(self, data: Stocks) -> np.ndarray:
-        return head_scores(self.head, data, self.guide, self.config)
+        return self.heads.scores(data, self.guide, self.config.stiefel.remainder)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {"A": self.head.betas.a, "beta": self.head.betas.beta}
+        return {"A": self.heads.betas.a, "beta": self.heads.betas.beta} | self.heads.factors.basis.arrays()
 
     @cached_property
-    def _head_for(self) -> Callable[[TrainingData], Head]:
-        """The latest head is kept, since guide rows change sooner than the history."""
-        return lru_cache(1)(self._fit_head)
+    def _heads_for(self) -> Callable[[TrainingData], Heads]:
+        """The latest heads are kept, since guide rows change sooner than the history."""
+        return lru_cache(1)(self._fit_heads)
 
     @cached_property
-    def _network_wins(self) -> Callable[[TrainingData], bool]:
-        return lru_cache(1)(lambda data: network_wins(data, self.config))
+    def _network_share(self) -> Callable[[TrainingData], float]:
+        return lru_cache(1)(lambda data: NetworkFit.of(data, self.config, self.parts).fitted.share)
 
-    def _fit_head(self, data: TrainingData) -> Head:
-        head = self.config.stiefel.head
-        is_network = self._suits_a_network(data) if head == "auto" else head == "network"
-        return (EnsembleHead if is_network else LinearHead).fit(data, self.config)
+    def _fit_heads(self, data: TrainingData) -> Heads:
+        trained = NetworkFit.of(data, self.config, self.parts) if self._is_worth_a_network(data) else None
+        return Heads.fit(data, self.config, trained)
 
-    def _suits_a_network(self, data: TrainingData) -> bool:
-        """A long table does. On a shorter one it must win a trial, which is held again when the history has doubled."""
-        if len(data.history) > MOST_PERIODS:
-            return True
-        periods = 2 ** (len(data.history).bit_length() - 1)
-        return periods >= _LEAST_TRIAL and self._network_wins(TrainingData(data.history[:periods], gap=data.gap))
-
-
-def head_scores(head: Head, stocks: Stocks, guide: Sample | None, config: RankConfig) -> np.ndarray:
-    """The head's forecast, or the posterior mean given the guide rows."""
-    if guide is None:
-        return head.forecast(stocks)
-    inputs = demeaned(head.features(stocks))
-    return guided_scores(head.betas, inputs, head.expected(stocks), guide, config.stiefel.remainder)
+    def _is_worth_a_network(self, data: TrainingData) -> bool:
+        """A short table is refitted often, and seldom gives a network any share. One that got none waits until the
+        history has doubled.
+        """
+        head, periods = self.config.stiefel.head, len(data.history)
+        if head != "auto" or periods >= EVEN_ODDS_AT:
+            return head != "linear"
+        tried = TrainingData(data.history[: 2 ** (periods.bit_length() - 1)], gap=data.gap)
+        return periods >= _LEAST_PERIODS and self._network_share(tried) > 0

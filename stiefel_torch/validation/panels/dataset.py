@@ -12,11 +12,14 @@ from stiefel_torch.config.run import BASELINES, TrainConfig
 from stiefel_torch.data.doubts import treatments_of
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.inputs.panel import PanelInputs
+from stiefel_torch.methods.factors import Basis
 from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.methods.panel import PanelMethod
+from stiefel_torch.validation import factors
 from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
 from stiefel_torch.validation.lasting import with_forecast_checked
 from stiefel_torch.validation.panels import protocols
+from stiefel_torch.validation.panels.added import with_additions
 from stiefel_torch.validation.panels.books import check_benchmark, skill_by_row, traded_market
 from stiefel_torch.validation.panels.chosen import already_chosen_on
 from stiefel_torch.validation.panels.facts import PanelFacts
@@ -25,9 +28,12 @@ from stiefel_torch.validation.panels.metrics import METRICS
 from stiefel_torch.validation.panels.notes import notes_on
 from stiefel_torch.validation.panels.overlap import overlapping_returns
 from stiefel_torch.validation.panels.scoring import Scorer
-from stiefel_torch.validation.result import DAILY, DOUBTFUL, LAG_SHAPES, Result
+from stiefel_torch.validation.result import DAILY, DOUBTFUL, FACTORS, LAG_SHAPES, Result
 from stiefel_torch.validation.scores import Scores
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol, Split
+from stiefel_torch.validation.views.timeline import timeline
+
+_FACTOR_HORIZONS = (5, 21)
 
 
 class PanelDataset(Dataset):
@@ -97,6 +103,8 @@ class PanelDataset(Dataset):
             result.arrays = final.arrays()
             if shapes := final.lag_shapes():
                 tables[LAG_SHAPES] = pd.DataFrame(shapes)
+            if final.learnt_factors is not None:
+                tables[FACTORS] = self._factor_table(final.learnt_factors.basis, final.input_names, outcome)
         if LATER_DATES in outcome.refits:
             rows = outcome.protocols[LATER_DATES].periods
             dates, stocks = self.periods[rows.start : rows.stop], self.panel.returns.columns
@@ -112,12 +120,26 @@ class PanelDataset(Dataset):
         if result.market is not None:
             predictions, loss = result.predictions[result.model], self.config.book.delisting_return
             result = with_forecast_checked(result, predictions, result.market, self.rules, loss)
+            result = with_additions(result, outcome, self.rules)
             result = with_leaks_noted(result, self.panel, outcome)
         held_out = [protocol for name, protocol in outcome.protocols.items() if name != IN_SAMPLE]
         chosen_on = self.config.chosen_on
         return result.with_caveats(
             already_chosen_on(chosen_on, self.panel, held_out) if chosen_on else None, overlapping_returns(self.panel)
         )
+
+    @property
+    def factor_horizons(self) -> list[int]:
+        """Those at which the factors' ICs are measured: the model's first, and longer ones."""
+        return [self.horizon, *(horizon for horizon in _FACTOR_HORIZONS if horizon > self.horizon)]
+
+    def _factor_table(self, basis: Basis, inputs: list[str], outcome: Outcome) -> pd.DataFrame:
+        refits, time = [], None
+        if LATER_DATES in outcome.refits:
+            refits = [refit.arrays for refit in outcome.refits[LATER_DATES][outcome.model]]
+            rows = outcome.protocols[LATER_DATES].periods
+            time = timeline(self.periods[rows.start : rows.stop], self.panel.summary.periods_per_year)
+        return factors.factor_table(basis, inputs, refits, self.factor_horizons, time, self.horizon)
 
 
 class PanelFold(Fold):
@@ -145,8 +167,10 @@ class PanelFold(Fold):
             refit = refit._replace(by_horizon=self._by_horizon(name, method), by_channel=self._by_channel(method))
         if self._protocol != LATER_DATES or refit.predictions is None:
             return refit._replace(predictions=None)
+        has_factors = is_model and method.learnt_factors is not None
+        measured = self._factor_measurements(method, refit.predictions) if has_factors else {}
         dtype = np.float32 if name in BASELINES and not is_model else float  # there are many baselines
-        return refit._replace(predictions=refit.predictions.astype(dtype))
+        return refit._replace(predictions=refit.predictions.astype(dtype), arrays=refit.arrays | measured)
 
     def _by_horizon(self, name: str, model: PanelMethod) -> dict[str, Scores]:
         horizons = self._dataset.config.horizons
@@ -163,6 +187,16 @@ class PanelFold(Fold):
             return {}
         without = model.predict_without_each_channel(self._inputs(model))
         return {channel: self.score(self._held_out(scores), ["cosine"]) for channel, scores in without.items()}
+
+    def _factor_measurements(self, model: PanelMethod, scores: np.ndarray) -> dict[str, np.ndarray]:
+        """The ICs are those without doubtful values, since a factor may point either way."""
+        dataset, treatment = self._dataset, self._dataset.treatments[-1]
+        values = np.stack([self._held_out(own) for own in model.factor_values(self._inputs(model), factors.MEASURED)])
+        ics = []
+        for horizon in dataset.factor_horizons:
+            scorer = Scorer(self._scored_stocks, self._split.score_periods, dataset.rules, horizon, [treatment])
+            ics.append([scorer.score(own, ["ic"])[treatment]["ic"].values for own in values])
+        return factors.measurements(values, scores, np.swapaxes(ics, 0, 1))
 
     def _scorer_for(self, horizon: int) -> Scorer:
         dataset = self._dataset

@@ -89,7 +89,9 @@ class PanelFacts(Facts):
             )
         elif "kept_step" in training:
             step = f"step {training['kept_step']} of {training['steps']}"
-            how = f"Blocks of the training dates chose {step}, with a {training['head']} head"
+            share, head = training.get("network_share", 0), f"the {training['head']} head"
+            head = f"{share:.0%} of the score from the network" if 0 < share < 1 else head
+            how = f"Blocks of the training dates chose {step}, with {head}"
         elif "steps" in training:
             how = f"Training stopped after {training['steps']} steps: {training['reason']}"
         else:

@@ -7,6 +7,7 @@ import numpy as np
 from stiefel_torch.data.files.names import BARS
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.maths.cross_section import cosine, demean
+from stiefel_torch.methods.ready import ReadyScores
 from stiefel_torch.methods.user import UserModel
 from stiefel_torch.validation.dataset import Outcome
 from stiefel_torch.validation.readings import YES, side_of
@@ -15,12 +16,16 @@ from stiefel_torch.validation.significance import estimate
 from stiefel_torch.validation.splits import LATER_DATES, Split
 
 _UNBELIEVABLE_IC = 0.8  # a good signal has 0.05
+_SUSPECT_IC = 0.3  # for scores that nothing else can check: what one later day gives in a sum of ten
+_WELL_COVERED = 0.95
 
 
 def with_leaks_noted(result: Result, panel: Panel, outcome: Outcome) -> Result:
     """`result` with a sentence on each model that may know the dates it was scored on. The judged one gets no `yes`."""
     source = " or ".join(repr(name) for name in panel.fields if name not in BARS)
     for name, method in outcome.methods.items():
+        if isinstance(method, ReadyScores):
+            result = _with_ready_scores_noted(result, name)
         if not isinstance(method, UserModel):
             continue
         if method.ignores_its_data(panel):
@@ -38,6 +43,26 @@ def with_leaks_noted(result: Result, panel: Panel, outcome: Outcome) -> Result:
     _, ic = result.protocols[LATER_DATES].leading(result.model, "ic")
     if source and (ic.mean or 0) > _UNBELIEVABLE_IC:
         return result.with_caveats(f"No forecast is so close to its target: {source} seems to hold a later return.")
+    return result
+
+
+def _with_ready_scores_noted(result: Result, name: str) -> Result:
+    """Scores that were made elsewhere can be checked only by how good they are, and by the dates that they cover."""
+    is_covered = result.predictions[name].notna().any(axis=1)
+    notes = [f"{name!r} was made elsewhere, so it could not be checked for look-ahead."]
+    if is_covered.mean() < _WELL_COVERED:
+        notes.append(
+            f"{name!r} has scores on only {is_covered.sum():,} of the {len(is_covered):,} tested periods, and earns "
+            "nothing on the others; validation.test_from and data.end choose the periods."
+        )
+    result = replace(result, notes=[*result.notes, *notes])
+    ics = result.series(LATER_DATES, "ic")[name]
+    if abs(ic := ics[is_covered[ics.index]].mean()) > _SUSPECT_IC:
+        note = (
+            f"No real forecast has an IC of {ic:.2f}, so {name!r} seems to hold a later return. Date each score by the "
+            "close at which it was known."
+        )
+        return result.with_caveats(note) if name == result.model else replace(result, verdict=[note, *result.verdict])
     return result
 
 

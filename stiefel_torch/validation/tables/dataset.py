@@ -12,20 +12,25 @@ from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.data.tables.table import RankingTable, Stocks
 from stiefel_torch.engine.device import choose_device
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.methods.factors import Basis
 from stiefel_torch.methods.tables.base import RankingMethod, TrainingData
 from stiefel_torch.methods.tables.metrics import ndcg, spearman
+from stiefel_torch.methods.tables.stiefel import Stiefel
 from stiefel_torch.validation.dataset import Dataset, Fold, Outcome, Refit
+from stiefel_torch.validation.factors import factor_table
 from stiefel_torch.validation.readings import YES
-from stiefel_torch.validation.result import SCORES, TRADED, Result
+from stiefel_torch.validation.result import FACTORS, SCORES, TRADED, Result
 from stiefel_torch.validation.scores import PeriodScores, Scores
 from stiefel_torch.validation.splits import Protocol, Split
 from stiefel_torch.validation.tables import leaks, outputs, wording
 from stiefel_torch.validation.tables.books import TableMarket, are_linked, units_of
+from stiefel_torch.validation.tables.factors import HORIZONS, factor_measurements
 from stiefel_torch.validation.tables.facts import PROTOCOLS, LabelFacts, TableFacts, TableSummary
 from stiefel_torch.validation.tables.labels import PredictedPeriod, predicted_period, training_data, training_rows
 from stiefel_torch.validation.tables.overlap import label_span, whole_span, with_gap
 from stiefel_torch.validation.tables.timing import label_delay, label_is_past
 from stiefel_torch.validation.tables.windows import splits_of
+from stiefel_torch.validation.views.timeline import table_timeline
 
 _USUAL_CELLS = 4_000_000  # of the table that a method's `seconds` are for
 _MOST_COPIED = 30_000_000  # values: a worker process needs its own copy of the table, and of its ranks
@@ -68,8 +73,10 @@ class TableDataset(Dataset):
         return [Protocol(self.leading_protocol, " ".join(self._held_out(methods)), self.splits, required=True)]
 
     def fold(self, protocol: Protocol, split: Split) -> "TableFold":
-        periods = [self.predicted[position] for position in split.score_periods]
-        return TableFold(self.past_of(split), periods, labels_are_normalised=self.config.table.is_challenge)
+        later = [period for position, period in self.predicted.items() if position >= split.score_periods.start]
+        return TableFold(
+            self.past_of(split), later, len(split.score_periods), labels_are_normalised=self.config.table.is_challenge
+        )
 
     def past_of(self, split: Split) -> TrainingData:
         """The training rows of the periods that a fit in `split` may see."""
@@ -110,8 +117,12 @@ class TableDataset(Dataset):
         predictions = outputs.predictions(predicted, scores)
         tables = {SCORES: outputs.scores_by_period(outcome, predicted)}
         tables |= {f"predictions/{name}.csv": frame.drop(columns="score") for name, frame in predictions.items()}
-        if "stiefel" in refits and (learnt := refits["stiefel"][-1].arrays):
+        if isinstance(outcome.methods.get("stiefel"), Stiefel):
+            learnt = refits["stiefel"][-1].arrays
             tables |= outputs.factor_tables(learnt, self.table.features, self.past_of(self.splits[-1]).history)
+            time = table_timeline(self.periods[list(self.predicted)])
+            by_refit, basis = [refit.arrays for refit in refits["stiefel"]], Basis.from_arrays(learnt)
+            tables[FACTORS] = factor_table(basis, self.table.features, by_refit, HORIZONS, time, self.horizon)
         if result.facts.labels is not None:
             tables[TRADED] = outputs.traded_rows(predicted, scores)
         return replace(result, predictions=predictions, tables=tables)
@@ -142,10 +153,16 @@ class TableDataset(Dataset):
 
 
 class TableFold(Fold):
-    """One split of a table. Its predictions are a score for every row of its periods, one period after another."""
+    """One split of a table, which predicts the first `count` of the `later` periods.
 
-    def __init__(self, past: TrainingData, periods: Sequence[PredictedPeriod], labels_are_normalised: bool) -> None:
-        self._past, self._periods, self._labels_are_normalised = past, periods, labels_are_normalised
+    Its predictions are a score for every row of those, one period after another.
+    """
+
+    def __init__(
+        self, past: TrainingData, later: Sequence[PredictedPeriod], count: int, labels_are_normalised: bool
+    ) -> None:
+        self._past, self._later, self._periods = past, later, later[:count]
+        self._labels_are_normalised = labels_are_normalised
         self._choices: list[str] = []
 
     def training_data(self, method: RankingMethod, position: int = 0) -> TrainingData:
@@ -173,6 +190,10 @@ class TableFold(Fold):
         return {AS_READ: {"spearman": PeriodScores(spearmans), "ndcg": PeriodScores(ndcgs)}}
 
     def completed(self, refit: Refit, name: str, method: RankingMethod, is_model: bool) -> Refit:
+        if isinstance(method, Stiefel) and refit.predictions is not None:
+            scores = outputs.split_rows(refit.predictions, self._periods)
+            measured = factor_measurements(method.heads, self._periods, self._later, scores)
+            refit = refit._replace(arrays=refit.arrays | measured)
         return refit._replace(choices=self._choices)
 
 

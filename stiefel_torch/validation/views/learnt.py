@@ -1,5 +1,6 @@
 """What a result's model learnt, and whether its refits agree."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 
 from stiefel_torch.engine.canonical import NEGLIGIBLE, canonical_form
 from stiefel_torch.maths.cross_section import unit
-from stiefel_torch.validation.result import Result
+from stiefel_torch.validation.result import FACTORS, Result
 from stiefel_torch.validation.significance import Estimate
 from stiefel_torch.validation.views.timeline import table_timeline
 
@@ -51,6 +52,53 @@ class TableFactor(NamedTuple):
     unit: str
     share: float
     positive: float
+
+
+class ShownFactor(NamedTuple):
+    """A leading factor of a model of channels or features. All that follows `loadings` is of held-out data, if any.
+
+    Attributes:
+        loadings: By input, the largest in size first.
+        refits: Its cosine with its counterpart in each refit.
+        bend: The mean z-score in each tenth of the stocks, by the factor.
+        by_horizon: Its IC.
+        by_time: The same at the first horizon, in each `unit` of time.
+    """
+
+    number: int
+    importance: float
+    steadiness: float
+    steady: bool
+    loadings: pd.Series
+    refits: list[float]
+    bend: dict[str, Estimate]
+    by_horizon: dict[str, Estimate]
+    by_time: dict[str, Estimate]
+    unit: str
+
+    @property
+    def title(self) -> str:
+        return f"Factor {self.number}" + ("" if self.steady else " (noise)")
+
+
+def shown_factors(result: Result) -> list[ShownFactor]:
+    """The steady ones among the leading factors, and the first of the others."""
+    if FACTORS not in result.tables:
+        return []
+    shown: list[ShownFactor] = []
+    for number, rows in result.tables[FACTORS].dropna(subset="mean").groupby("factor"):
+        views: dict[str, dict[str, Estimate]] = defaultdict(dict)
+        for row in rows.to_dict("records"):
+            low, high = (None if pd.isna(row[end]) else row[end] for end in ("low", "high"))
+            views[row["view"]][row["label"]] = Estimate(row["mean"], low=low, high=high)
+        means = {view: part.set_index("label")["mean"] for view, part in rows.groupby("view")}
+        by_time = next((view for view in views if view.startswith("by ")), "")
+        importance, steadiness, steady = means["summary"]
+        if steady or all(factor.steady for factor in shown):
+            loadings = means["loading"].sort_values(key=np.abs, ascending=False, kind="stable")
+            held_out = list(means.get("refit", [])), views["bend"], views["horizon"], views[by_time], by_time[3:]
+            shown.append(ShownFactor(number, importance, steadiness, bool(steady), loadings, *held_out))
+    return shown
 
 
 def is_filter(result: Result) -> bool:

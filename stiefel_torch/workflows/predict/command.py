@@ -31,6 +31,7 @@ class Request(NamedTuple):
     horizon: int | None = None
     history: Path | None = None
     holdings: Path | None = None
+    explain: bool = False
 
 
 class Forecast(NamedTuple):
@@ -41,16 +42,18 @@ class Forecast(NamedTuple):
         as_of: The data's last date or period.
         notes: How it was made, and what was left out.
         history: The scores that were known at each date's close, if there are any.
+        parts: If asked for, each stock's score split among the channels or features.
     """
 
     ranking: pd.DataFrame
     as_of: str
     notes: list[str]
     history: pd.DataFrame | None = None
+    parts: pd.DataFrame | None = None
 
 
 def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each stock, best first, and notes on it. The last column is the date of the data."""
+    """A row for each stock, best first, and notes on it. `as_of` is the date of the data."""
     facts = record.read_facts(run.metrics)
     if request.holdings is not None and isinstance(facts, TableFacts):
         raise StiefelError(f"--holdings needs a run on prices, and {run.path} ranks a table: train with goal=trade")
@@ -61,7 +64,13 @@ def predict(run: SavedRun, request: Request) -> tuple[pd.DataFrame, list[str]]:
             raise StiefelError(f"--history is for training runs, and {run.path} ranks only a table's last period")
         write_history(request.history, forecast.history)
         notes.append(f"Wrote {request.history}. On dates that the model was trained on, its scores are in sample.")
-    return table.rename_axis("stock").reset_index().assign(as_of=forecast.as_of), notes
+    table = table.assign(as_of=forecast.as_of)
+    if (parts := forecast.parts) is not None:
+        if "score" not in table:  # a weight also depends on risk, costs and holdings
+            table["score"] = parts.sum(axis=1, min_count=1)
+        table = pd.concat([table, parts.reindex(table.index).add_prefix("from ")], axis=1)
+        notes.append("The columns that begin with `from` add up to the score.")
+    return table.rename_axis("stock").reset_index(), notes
 
 
 def write_history(path: Path, history: pd.DataFrame) -> None:

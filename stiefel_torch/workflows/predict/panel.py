@@ -47,7 +47,8 @@ def forecast(run: SavedRun, facts: PanelFacts, request: Request) -> Forecast:
         notes += notes_on_orders
     values = ranking.iloc[:, 0]
     ranking.insert(1, "rank", values.rank(ascending=False, method="min").astype(int))
-    return Forecast(ranking, show_date(panel.returns.index[-1]), notes, history)
+    parts = explanation(model, panel, output) if request.explain else None
+    return Forecast(ranking, show_date(panel.returns.index[-1]), notes, history, parts)
 
 
 def output_for(settings: ModelSettings, horizon: int | None) -> int:
@@ -75,9 +76,22 @@ def at_each_close(model: PanelMethod, data: PanelInputs, output: int = 0, as_wei
     if as_weights:
         values = predictions(model, data, output)
     else:
-        left_out = stopped(panel) if panel.eligible is None else stopped(panel) | ~panel.eligible
-        values = np.where(left_out, np.nan, model.predict(data, output))
+        values = np.where(_left_out(panel), np.nan, model.predict(data, output))
     return pd.DataFrame(values[1:], panel.returns.index, panel.returns.columns, copy=False)
+
+
+def explanation(model: PanelMethod, panel: Panel, output: int = 0) -> pd.DataFrame:
+    """The scores of the last close, split among the channels. A stock that has none has NaN."""
+    dates = len(panel.returns)
+    recent = PanelInputs(panel.cut(range(max(dates - (model.lookback or dates) - 1, 0), dates)))
+    model.check_history(panel)
+    parts = model.explain(recent, output)
+    parts.loc[_left_out(panel)[-1]] = np.nan
+    return parts
+
+
+def _left_out(panel: Panel) -> np.ndarray:
+    return stopped(panel) if panel.eligible is None else stopped(panel) | ~panel.eligible
 
 
 def _why_none(panel: Panel, config: TrainConfig, path: Path) -> str:

@@ -11,6 +11,8 @@ from stiefel_torch.data.tables.periods import LIVE, period_order
 from stiefel_torch.data.tables.reading import read_ranking_table
 from stiefel_torch.data.tables.table import Period, RankingTable
 from stiefel_torch.errors import StiefelError
+from stiefel_torch.methods.tables.base import RankingMethod
+from stiefel_torch.methods.tables.stiefel import Stiefel
 from stiefel_torch.validation.tables.dataset import finite_scores
 from stiefel_torch.validation.tables.facts import TableFacts
 from stiefel_torch.validation.tables.labels import predicted_period, training_data, training_rows
@@ -57,7 +59,16 @@ def forecast(run: SavedRun, facts: TableFacts, request: Request) -> Forecast:
     ]
     if guide is not None:
         notes.append(f"Not a forecast: {len(guide.rows)} labelled rows of that period guided it, and are left out.")
-    return Forecast(ranking, period.name, notes)
+    parts = pd.DataFrame(_explained(method, period), period.ids, facts.data.features) if request.explain else None
+    return Forecast(ranking, period.name, notes, parts=parts)
+
+
+def _explained(method: RankingMethod, period: Period) -> np.ndarray:
+    if not isinstance(method, Stiefel) or method.guide is not None:
+        raise StiefelError(
+            """--explain needs a forecast by stiefel: add --set 'methods=["stiefel"]' --set protocol=strict"""
+        )
+    return method.heads.explain(period.stocks)
 
 
 def _saved_and_new_periods(run: SavedRun, new: RankingTable, config: RankConfig) -> list[Period]:

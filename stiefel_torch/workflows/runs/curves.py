@@ -10,12 +10,14 @@ from stiefel_torch.methods.baselines.random_search import RandomSearch
 from stiefel_torch.methods.filters import FilterMethod
 from stiefel_torch.methods.panel import PanelMethod
 from stiefel_torch.methods.trade import TradeModel
+from stiefel_torch.text import printable
 from stiefel_torch.validation.dataset import Fold, Refit
 from stiefel_torch.validation.experiment import Experiment
 from stiefel_torch.validation.refits import Observer
 from stiefel_torch.validation.result import SCORES, Result
 from stiefel_torch.validation.scores import PeriodScores, Scores, ScoreSheet, least_favourable
 from stiefel_torch.validation.splits import IN_SAMPLE, Protocol
+from stiefel_torch.validation.views.learnt import ShownFactor, shown_factors
 from stiefel_torch.workflows.runs.board import Board
 from stiefel_torch.workflows.runs.pictures import bars
 
@@ -102,6 +104,8 @@ def draw_result(board: Board, experiment: Experiment, result: Result) -> None:
         board.hparams(settings, {f"score/{name}": score.mean for name, score in means.items()})
     if result.arrays:
         _draw_model(board, experiment.methods[result.model])
+    for factor in shown_factors(result):
+        _draw_factor(board, factor)
     for standing in result.facts.standings():
         by_period = result.tables[SCORES].query("method == @standing.method").reset_index(drop=True)
         means = {"spearman": standing.spearman, "ndcg": standing.ndcg}
@@ -110,6 +114,19 @@ def draw_result(board: Board, experiment: Experiment, result: Result) -> None:
                 board.scalar(f"period/{metric}", value, step, standing.method)
         scores = {f"score/{metric}": score.mean for metric, score in means.items()}
         board.hparams(settings | {"method": standing.method}, scores, standing.method)
+
+
+def _draw_factor(board: Board, factor: ShownFactor) -> None:
+    """A chart's steps are the tenths of the stocks, the horizons, or the years."""
+    tag = f"learnt_factor_{factor.number}"
+    loadings = (f"{loading:+.3f}  {printable(name)}" for name, loading in factor.loadings[:_MOST_PICTURED].items())
+    board.text(f"{tag}/loadings", "\n".join([f"{factor.title}, importance {factor.importance:.0%}", *loadings]))
+    unit = factor.unit.replace(" ", "_")
+    views = {"score_by_decile": factor.bend, "ic_by_horizon": factor.by_horizon, f"ic_by_{unit}": factor.by_time}
+    for view, figures in views.items():
+        are_numbers = all(label.isdecimal() for label in figures)
+        for position, (label, figure) in enumerate(figures.items()):
+            board.scalar(f"{tag}/{view}", figure.mean or 0.0, int(label) if are_numbers else position)
 
 
 def _draw_model(board: Board, model: Method) -> None:

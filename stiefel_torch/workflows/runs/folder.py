@@ -103,7 +103,8 @@ def claim(out: Path | None, kind: str, config: Section, data_hash: str, inputs_h
     `data_hash` is of what scores are measured against, and `inputs_hash` of anything else that kept parts came from.
     """
     path = _new_folder(kind) if out is None else out.expanduser()
-    settings = config.model_dump_json(exclude={"data": set(PATH_KEYS)})  # `data_hash` covers what these hold
+    paths = {key.removeprefix("data.") for key in PATH_KEYS}  # `data_hash` covers what those of [data] hold
+    settings = config.model_dump_json(exclude={"data": paths})
     identity = _digest(f"{kind} {settings} {data_hash}{inputs_hash}")
     _check_usable(path, identity)
     path.mkdir(parents=True, exist_ok=True)
