@@ -55,6 +55,13 @@ def test_an_own_model_stands_beside_the_baselines_and_may_not_look_ahead():
         validate(example["returns"], WithoutTheShift(), baselines=False)
 
 
+def test_an_own_head_forecasts_from_the_planted_channels():
+    example = runpy.run_path(str(EXAMPLES / "own_head.py"))
+    assert later_dates(example["result"]).loc["stiefel", "mean"] > 0
+    largest = example["model"].loadings_["factor 1"].abs().idxmax()
+    assert "volume" in largest or "overnight" in largest
+
+
 def test_the_notebook_shows_the_table_and_three_plots(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))

@@ -38,9 +38,14 @@ def line_search(groups: Groups, settings: TrainingSettings) -> Optimizer:
 
 def named_optimizer(model: nn.Module, settings: TrainingSettings, rates: tuple[float, float]) -> Optimizer:
     """The settings' optimiser, with one group and rate for A, and one for the other parameters."""
-    others = [parameter for parameter in model.parameters() if not isinstance(parameter, ManifoldParameter)]
+    others = [parameter for parameter in trained(model) if not isinstance(parameter, ManifoldParameter)]
     groups = [{"params": constrained(model), "lr": rates[0]}, {"params": others, "lr": rates[1]}]
     return OPTIMIZERS[settings.optimizer](groups, settings)
+
+
+def trained(model: nn.Module) -> list[nn.Parameter]:
+    """The parameters that are not frozen."""
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
 @torch.no_grad()

@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 
 from stiefel_torch.config.training import HEADS, LOSSES, MANIFOLDS, TrainingSettings
 from stiefel_torch.engine.manifold import geoopt
+from stiefel_torch.engine.optimizers import trained
 from stiefel_torch.errors import StiefelError
 
 # From predictions (cases, periods, stocks), and a target and a mask that broadcast to them, to each case's loss.
@@ -49,7 +50,7 @@ class UserParts:
 
     def make_optimizer(self, model: nn.Module) -> Optimizer:
         """The user's optimiser of the model's parameters."""
-        optimizer = self.optimizer and self.optimizer(list(model.parameters()))
+        optimizer = self.optimizer and self.optimizer(trained(model))
         if not isinstance(optimizer, Optimizer):
             raise StiefelError(f"optimizer must return a torch optimiser, but it returned {optimizer!r}")
         return optimizer

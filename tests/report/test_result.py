@@ -46,7 +46,7 @@ def test_the_filter_is_a_times_beta(result):
 
 
 def test_each_kind_of_result_draws_what_it_has_and_names_what_it_lacks(result, on_bars, ranking):
-    lacking = [(result, {"channels", "factors"}), (on_bars, {"factors"})]
+    lacking = [(result, {"channels", "factors"}), (on_bars, set())]
     lacking.append((load_run(ranking.path), {"channels", "decay", "filter"}))
     for each, absent in lacking:
         for name in (name for name in dir(each) if name.startswith("plot_")):

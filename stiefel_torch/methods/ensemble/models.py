@@ -14,6 +14,10 @@ from stiefel_torch.engine.recorded import Recorded, record
 from stiefel_torch.errors import StiefelError
 
 _FOR_EACH_MODEL = ("A", "beta", "hidden", "bias", "output")
+HEAD_NOT_SAVED = (
+    "The head could not be saved, since it does more than arithmetic on tensors, such as branching on their values. "
+    "Only a fitted StiefelFactors can predict with it, and not a run."
+)
 
 
 def tensors_of(ensemble: FactorModel) -> dict[str, Tensor]:
@@ -56,10 +60,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> FactorModel:
     for position in range(0 if "bias" in arrays else len(arrays["A"])):  # only a user's head has no bias
         prefix = f"head {position}/"
         if not (own := {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}):
-            raise StiefelError(
-                "this run's head could not be saved, since it does more than arithmetic on tensors, such as branching "
-                "on their values: predict with the fitted StiefelFactors"
-            )
+            raise StiefelError(HEAD_NOT_SAVED)
         modules.append(Recorded(own))
     names = {*_FOR_EACH_MODEL, "centre", "whitening"} & set(arrays)
     return ensemble_of({name: torch.tensor(arrays[name]) for name in names}, modules)

@@ -13,7 +13,7 @@ from stiefel_torch.methods.factors import Factors, leading_factors
 
 _MOST_ROWS = 8000  # of the sample that the factors are found on
 _PATH_POINTS = 32
-_CLEAR_SKILL = 2.5  # standard errors: the best of several candidates is above zero by luck
+_CLEAR_SKILL = 3.5  # standard errors; the blocks also made every choice, so a fair game reaches about 1
 
 
 def factors_of(
@@ -39,7 +39,7 @@ def factors_of(
 
     inputs = span.T @ whitening @ within_periods.double()
     scores = models.mean_head(ensemble, factors)[0].double() + added @ span @ inputs
-    cosines = held_out_cosines(held_out, examples)
+    cosines = held_out_cosines(held_out, examples)[:, 0]
     basis = leading_factors(
         span.numpy(),
         lambda some: gradients[some].mean(0).numpy(),

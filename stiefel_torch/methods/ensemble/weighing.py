@@ -7,19 +7,20 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.maths.cross_section import cosine, demean
-from stiefel_torch.methods.ensemble.examples import BLOCKS, Examples
+from stiefel_torch.methods.ensemble.examples import Examples
 from stiefel_torch.methods.ensemble.objective import Candidate
 
 # A network needs a long history. These were chosen on four tables, and on the training years of six panels of bars.
 EVEN_ODDS_AT = 64  # periods; each doubling of them counts as one standard error in the network's favour
 _MOST_HEAD_START = 1.0  # standard errors
 _LEAST_SHARE = 0.05  # a head with less is not worth its time
+_FEWEST_SPANS = 12
 
 
 def network_share(network: Candidate, linear: Candidate, examples: Examples) -> float:
     """The probability that the network is the better head, by its lead on the blocks that were held out."""
     lead = linear.loss - network.loss
-    by_period = held_out_cosines(network.held_out, examples) - held_out_cosines(linear.held_out, examples)
+    by_period = (held_out_cosines(network.held_out, examples) - held_out_cosines(linear.held_out, examples)).mean(1)
     error = standard_error(by_period, examples.gap)
     head_start = min(math.log2(len(by_period) / EVEN_ODDS_AT), _MOST_HEAD_START)
     share = NormalDist().cdf(lead / error + head_start) if error > 0 else 0.0
@@ -28,11 +29,11 @@ def network_share(network: Candidate, linear: Candidate, examples: Examples) -> 
 
 def standard_error(by_period: Tensor, gap: int) -> float:
     """That of the mean, from spans of periods that are long enough for their targets hardly to overlap."""
-    spans = by_period.tensor_split(min(max(len(by_period) // (gap + 1), BLOCKS), len(by_period)))
+    spans = by_period.tensor_split(min(max(len(by_period) // (gap + 1), _FEWEST_SPANS), len(by_period)))
     means = torch.stack([span.mean() for span in spans])
     return float(means.std()) / math.sqrt(len(means)) if len(means) > 1 else math.inf
 
 
 def held_out_cosines(scores: Tensor, examples: Examples) -> Tensor:
-    """Each period's mean over the outputs, for `scores` on the CPU."""
-    return cosine(demean(scores, examples.mask.cpu()), examples.targets.cpu()).mean(1)
+    """(periods, outputs), for `scores` on the CPU."""
+    return cosine(demean(scores, examples.mask.cpu()), examples.targets.cpu())

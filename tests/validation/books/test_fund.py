@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stiefel_torch import StiefelError, StiefelFactors, load_run, simulate_bars, validate
-from tests.validation.books.desk import judge, series
+from tests.validation.books.desk import judge, market, series
 
 MANDATE = {"long_only": True, "max_weight": 0.06, "capital": 3e6, "sale_tax_bps": 10.0, "price_limit": "off"}
 ROWS = 400
@@ -172,3 +172,13 @@ def test_a_benchmark_must_cover_the_tested_dates(bars):
     short = replace(bars, benchmark=np.r_[bars.benchmark[:-5], [np.nan] * 5])
     with pytest.raises(StiefelError, match=f"does not cover {bars.returns.index[-5].date()}"):
         validate(short, VolumeSurprise(), baselines=False, book=MANDATE)
+
+
+def test_a_fund_that_gains_only_by_drifting_is_not_shown_to_pay():
+    """Trends that last reward holding on, over a mean that is made equal every day. The scores are noise."""
+    random = np.random.default_rng(0)
+    returns = np.linspace(-0.003, 0.003, 40) + random.normal(0, 0.01, (900, 40))
+    books = judge(random.normal(size=(600, 40)), market(returns, 252), lag=1, cost=300.0, long_only=True)
+    assert books.fund["excess_return_low"] > 0
+    assert books.pays == "not shown"
+    assert "the same fund with no view" in books.sentence
