@@ -21,8 +21,8 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
     """Whatever the case needs beforehand is done here, and is not timed."""
     values = np.ascontiguousarray(returns.to_numpy().T)
     match name.split():
-        case ["fit", goal, *device]:
-            return lambda: product.StiefelFactors(goal, device=device[0] if device else "cpu").fit(returns)
+        case ["fit", goal]:
+            return lambda: product.StiefelFactors(goal, device="cpu").fit(returns)
         case ["steps", loss]:
             own = {"built_in": "cosine", "own": lambda s, y, mask: -torch.cosine_similarity(s, y, dim=1).mean()}[loss]
             return lambda: product.StiefelFactors("in_sample", loss=own, steps=100, tolerance=0.0).fit(returns)
@@ -75,8 +75,8 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
             return lambda: product.read_bars(folder / "bars.parquet")
         case ["pandas_pivot"]:
             return lambda: pd.read_parquet(folder / "bars.parquet").pivot(index="date", columns="stock")
-        case ["bars", kind, *device]:
-            return on_bars(kind, product.read_bars(folder / "bars.parquet"), *device)
+        case ["bars", kind]:
+            return on_bars(kind, product.read_bars(folder / "bars.parquet"))
         case ["validate"]:
             return lambda: product.validate(returns)
         case ["ranker" | "sklearn_ranked_ridge" as ranker]:
@@ -94,12 +94,12 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
     raise SystemExit(f"no case {name!r}")
 
 
-def on_bars(kind: str, bars: "product.Bars", device: str = "cpu") -> Callable[[], object]:
+def on_bars(kind: str, bars: "product.Bars") -> Callable[[], object]:
     if kind == "predict":
-        model = product.StiefelFactors(delay=1, device=device).fit(bars)
+        model = product.StiefelFactors(delay=1, device="cpu").fit(bars)
         return lambda: model.predict(bars)
     settings = {"goal": "trade"} if kind == "trade" else {"head": kind, "delay": 1}
-    return lambda: product.StiefelFactors(device=device, **settings).fit(bars)
+    return lambda: product.StiefelFactors(device="cpu", **settings).fit(bars)
 
 
 def feature_table(returns: pd.DataFrame) -> pd.DataFrame:

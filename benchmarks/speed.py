@@ -1,8 +1,8 @@
 """Times every command and estimator beside the alternatives, with peak memory. Prints the tables of docs/speed.md.
 
-    python benchmarks/speed.py [python] [commands] [scaling] [real] [gpu]
+    python benchmarks/speed.py [python] [commands] [scaling] [real]
 
-With no argument, all but `gpu`. Each case runs in a process of its own, on a seeded simulated market; `real` reads
+With no argument, all of them. Each case runs in a process of its own, on a seeded simulated market; `real` reads
 STIEFEL_DATA. It needs Linux or macOS, 16 GB of memory, and an otherwise idle machine.
 """
 
@@ -164,19 +164,9 @@ def scaling() -> None:
         row(goal, *growth, f"{wide[1]:,.0f}")
 
 
-def gpu() -> None:
-    header("Work", "CPU, s", "GPU, s", "Ratio")
-    cases = {f"fit {goal} {{}}": (3000, 5000) for goal in GOALS}
-    cases["bars network {}"] = (3000, 5000)
-    case("write_bars", (3000, 5000))
-    for name, size in cases.items():
-        cpu, cuda = (case(name.format(device), size)[0] for device in ("cpu", "cuda"))
-        row(f"{name.replace(' {}', '')}, {label(size)}", f"{cpu:.2f}", f"{cuda:.2f}", f"{cpu / cuda:.1f}x")
-
-
 if __name__ == "__main__":
-    SECTIONS = {section.__name__: section for section in (python, commands, real, scaling, gpu)}
-    chosen = sys.argv[1:] or [name for name in SECTIONS if name != "gpu"]
+    SECTIONS = {section.__name__: section for section in (python, commands, real, scaling)}
+    chosen = sys.argv[1:] or list(SECTIONS)
     if not set(chosen) <= set(SECTIONS):
         raise SystemExit(__doc__)
     SCRATCH = tempfile.TemporaryDirectory()

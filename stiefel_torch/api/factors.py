@@ -56,7 +56,7 @@ class StiefelFactors(BaseEstimator):
         neutral: "groups" to be neutral within the bars' groups.
         min_history: The share of its lags that a stock needs to be scored.
         seed: Seeds every random draw.
-        device: "cpu", "cuda" or "auto".
+        device: "cpu", "cuda", a card such as "cuda:1", or "auto".
         dtype: "float32" or "float64", for training.
         loss: "cosine", "mse", "rank", or a function of (prediction, target, mask), each (periods, stocks).
         penalty: A function of (a, beta), whose value is added to the loss.

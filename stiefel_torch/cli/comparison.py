@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from stiefel_torch.cli.details import BOOK_HEADERS, book_cells, book_terms, has_profits, settings_text
 from stiefel_torch.cli.display import interval, say, show_table
-from stiefel_torch.cli.results import BOOK_HEADERS, book_cells, book_terms, has_profits, settings_text
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.validation.comparison import Comparison, compare
 from stiefel_torch.validation.result import Result

@@ -38,33 +38,46 @@ Scores = Annotated[
     str | None, typer.Option(metavar="PATH", help="Your own scores, dated by the close at which each was known.")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print every table, and all that was read.")]
 Run = Annotated[Path, typer.Argument(help="A finished run's folder.")]
 
 
 @app.command()
 def train(
-    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scores: Scores = None
+    config: Config = None,
+    data: Data = None,
+    out: Out = None,
+    overrides: Set = None,
+    scores: Scores = None,
+    verbose: Verbose = False,
 ) -> None:
     """Fit a model, and validate it beside the baselines."""
     own_scores = [] if scores is None else [f"baseline.scores={json.dumps(scores, ensure_ascii=False)}"]
     settings = _train_config(config, data, [*(overrides or ()), *own_scores])
     from stiefel_torch.workflows.train import train
 
-    _run(partial(train, settings, out))
+    _run(partial(train, settings, out), verbose)
 
 
 @app.command()
-def baseline(config: Config = None, data: Data = None, out: Out = None, overrides: Set = None) -> None:
+def baseline(
+    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, verbose: Verbose = False
+) -> None:
     """Run the organisers' random search as the model."""
     settings = _train_config(config, data, overrides)
     from stiefel_torch.workflows.train import baseline
 
-    _run(partial(baseline, settings, out))
+    _run(partial(baseline, settings, out), verbose)
 
 
 @app.command()
 def sweep(
-    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scheduler: Scheduler = None
+    config: Config = None,
+    data: Data = None,
+    out: Out = None,
+    overrides: Set = None,
+    scheduler: Scheduler = None,
+    verbose: Verbose = False,
 ) -> None:
     """Try many settings, and score the winner on unseen data."""
     from stiefel_torch.config.trials import trials_of
@@ -73,12 +86,17 @@ def sweep(
     trials = trials_of(settings)
     from stiefel_torch.workflows.sweep.command import sweep
 
-    _run(partial(sweep, settings, trials, out, scheduler))
+    _run(partial(sweep, settings, trials, out, scheduler), verbose)
 
 
 @app.command()
 def rank(
-    config: Config = None, data: Data = None, out: Out = None, overrides: Set = None, scheduler: Scheduler = None
+    config: Config = None,
+    data: Data = None,
+    out: Out = None,
+    overrides: Set = None,
+    scheduler: Scheduler = None,
+    verbose: Verbose = False,
 ) -> None:
     """Backtest ranking methods on a feature table."""
     from stiefel_torch.config.loading import load
@@ -87,7 +105,7 @@ def rank(
     settings = load(RankConfig, config, data, overrides or ())
     from stiefel_torch.workflows.rank import rank
 
-    _run(partial(rank, settings, out, scheduler))
+    _run(partial(rank, settings, out, scheduler), verbose)
 
 
 @app.command()
@@ -165,13 +183,13 @@ def _train_config(source: str | None, data: str | None, overrides: list[str] | N
     return load(TrainConfig, source, data, overrides or ())
 
 
-def _run(workflow: Callable[..., tuple[Path, "Result"]]) -> None:
+def _run(workflow: Callable[..., tuple[Path, "Result"]], verbose: bool) -> None:
     """Carry out a workflow that makes a run, with a progress line, and print its result."""
     from stiefel_torch.cli.results import show_run
 
     with progress() as report:
         folder, result = workflow(report=report)
-    show_run(folder, result)
+    show_run(folder, result, verbose)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from stiefel_torch.config.base import Section
 from stiefel_torch.config.book import BookSettings
 from stiefel_torch.config.goals import ForecastSettings, TransferSettings
 from stiefel_torch.config.registry import Registry
-from stiefel_torch.config.training import HEADS, TrainingSettings
+from stiefel_torch.config.training import HEADS, Device, TrainingSettings
 
 
 class Goal(NamedTuple):
@@ -88,8 +88,8 @@ class ModelSettings(Section):
     )
     min_history: float = Field(0.5, ge=0, le=1, description="The share of its lags that a stock needs to be scored.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the folds, the random search and a random start.")
-    device: Literal["auto", "cpu", "cuda"] = Field(
-        "auto", description="`auto` takes a GPU, if there is one, for large or batched work."
+    device: Device = Field(
+        "auto", description="`cpu`, `cuda`, a card such as `cuda:1`, or `auto`: a GPU for large work that fits on it."
     )
     dtype: Literal["float32", "float64"] = Field("float32", description="For training; results are always float64.")
     log_every: int = Field(5, ge=1, description="TensorBoard gets the first ten steps, the last, and one in this many.")

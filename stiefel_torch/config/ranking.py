@@ -10,7 +10,7 @@ from stiefel_torch.config.base import Section
 from stiefel_torch.config.book import BookSettings, ReportSettings
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.registry import Registry
-from stiefel_torch.config.training import HEADS, TrainingSettings
+from stiefel_torch.config.training import HEADS, Device, TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -173,7 +173,9 @@ class RankConfig(Section):
     )
     factors: int = Field(10, ge=1, description="The columns of A, or fewer if features or past periods are fewer.")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the methods, the guide rows and the simulated table.")
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="`auto` takes a GPU for large work only.")
+    device: Device = Field(
+        "auto", description="`cpu`, `cuda`, a card such as `cuda:1`, or `auto`: a GPU for large work that fits on it."
+    )
     data: TableDataSettings = Field(default_factory=TableDataSettings)
     table: TableSettings = Field(default_factory=TableSettings)
     windows: WindowSettings = Field(default_factory=WindowSettings)

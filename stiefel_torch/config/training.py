@@ -1,8 +1,9 @@
 """The optimiser's settings."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from stiefel_torch.config.base import Section
 from stiefel_torch.config.registry import Registry
@@ -34,6 +35,14 @@ MANIFOLDS = Registry(
     takes_own=True,
 )
 HEADS = Registry("stiefel_torch.heads", dict.fromkeys(("auto", "linear", "network")), takes_own=True)
+
+
+def _checked_device(name: str) -> str:
+    assert re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name), "'auto', 'cpu', 'cuda', or a card such as 'cuda:1'"
+    return name
+
+
+Device = Annotated[str, AfterValidator(_checked_device)]
 
 
 class TrainingSettings(Section):

@@ -23,7 +23,7 @@ from stiefel_torch.data.layouts.quotes import Quotes, Reading
 from stiefel_torch.data.lists.benchmark import holds_weights, with_benchmark_weights
 from stiefel_torch.data.lists.groups import with_groups
 from stiefel_torch.data.lists.tickers import positions_among
-from stiefel_torch.data.lists.universe import with_universe
+from stiefel_torch.data.lists.universe import listed_among, with_universe
 from stiefel_torch.data.market.build import build_panel
 from stiefel_torch.data.market.index import with_index
 from stiefel_torch.data.market.periods import chosen_rows
@@ -89,10 +89,18 @@ def read_panel(
     universe: Any = None,
     groups: Any = None,
     benchmark: Any = None,
+    members_only: bool = False,
 ) -> Panel:
-    """A path or a frame as a panel with the fields that `inputs` names; see `read_bars`."""
+    """A path or a frame as a panel with the fields that `inputs` names; see `read_bars`.
+
+    `members_only` leaves out the stocks that are never in the universe, unless a benchmark's file may name them.
+    """
     reading = Reading(inputs)
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    universe = settings.universe if universe is None else universe
+    members_only &= universe is not None and not Path(settings.benchmark or "").expanduser().is_file()
+    if members_only:
+        reading.may_skip = lambda stocks: ~listed_among(stocks, universe, settings, path)
     quotes = _read_quotes(path, reading, settings) if path else _frame_quotes(data, reading, settings)
     pa.default_memory_pool().release_unused()  # Arrow would keep twice a large file's size, which no fit can use
     with naming(path or _FRAME):
@@ -100,8 +108,10 @@ def read_panel(
         _check_inputs(list(quotes.fields), inputs or ())
         panel = build_panel(quotes, reading, settings, path.absolute().name if path else _FRAME)
     panel = with_benchmark(panel, settings.benchmark if benchmark is None else benchmark, settings)
-    if (universe := settings.universe if universe is None else universe) is not None:
+    if universe is not None:
         panel = with_universe(panel, universe, settings, folder=path)
+    if members_only:
+        panel = _members_alone(panel, reading.skipped)
     if (groups := settings.groups if groups is None else groups) is not None:
         panel = with_groups(panel, groups, settings)
     fields = {name: values for name, values in panel.fields.items() if reading.wants(name)}
@@ -130,6 +140,13 @@ def with_benchmark(panel: Panel, source: Any, settings: DataSettings) -> Panel:
         if len(tickers := levels.returns.columns) > 1:
             raise StiefelError(f"{name} holds several series ({listing(list(tickers), 3)}); keep one")
     return with_index(panel, levels.returns.iloc[:, 0], name, [*levels.summary.columns, str(tickers[0])])
+
+
+def _members_alone(panel: Panel, skipped: int) -> Panel:
+    assert panel.members is not None
+    is_member = panel.members.any(0)
+    panel = panel.narrowed(range(len(panel.returns)), None if is_member.all() else np.flatnonzero(is_member).tolist())
+    return replace(panel, summary=replace(panel.summary, never_members=skipped + int((~is_member).sum())))
 
 
 def _check_inputs(fields: list[str], inputs: Sequence[str]) -> None:

@@ -34,6 +34,7 @@ class Summary:
         universe: Where the universe came from; empty if all stocks are members.
         members: The mean number of members on a date.
         unmatched: Tickers of the universe that are not in the data.
+        never_members: How many stocks were left out for never being in the universe.
         groups: The number of stocks in each group.
         ungrouped: Stocks that have no group, if groups were given.
         benchmark: Its name; empty for the members' mean.
@@ -70,6 +71,7 @@ class Summary:
     lists: dict[str, str] = field(default_factory=dict)
     benchmark: str = ""
     price_index: str = ""
+    never_members: int = 0
 
     def lines(self) -> list[str]:
         """The summary as `stiefel inspect` prints it."""
@@ -91,6 +93,7 @@ class Summary:
             "Fields": ", ".join(self.fields),
             "Stocks": f"{self.stocks:,} ({stocks}){_named('indices, left out', self.indices)}",
             "Universe": self.universe and members + _named("not in the data", self.unmatched) + account("universe"),
+            "Left out": f"{self.never_members:,} stocks that are never members" if self.never_members else "",
             "Groups": f"{len(self.groups):,}{_named('in no group', self.ungrouped)}{account('groups')}"
             * bool(self.groups),
             "Benchmark": self.benchmark + account("benchmark"),
@@ -105,6 +108,16 @@ class Summary:
         lines = [f"{title + ':':<11}{text}" for title, text in texts.items() if text]
         # A label from a file must not steer the terminal.
         return ["".join(letter if letter.isprintable() else " " for letter in line) for line in lines]
+
+    def brief_lines(self) -> list[str]:
+        """One line on what was read, and those of `lines` that may call for action."""
+        origin = f" ({self.values.replace('_', ' ')} in {listing(self.columns)})" if self.columns else ""
+        line = f"Read {self.stocks:,} stocks, {self.first_date} to {self.last_date}, from {self.source}{origin}."
+        counts = {"doubtful returns": self.doubts, "rows or cells set aside": self.set_aside}
+        if noted := [f"{sum(by_cause.values()):,} {what}" for what, by_cause in counts.items() if by_cause]:
+            line += f" It has {' and '.join(noted)}."
+        urgent = ("Not used:", "Universe:", "Warning:", "Last row:")
+        return [line, *(text for text in self.lines() if text.startswith(urgent))]
 
     def last_row_warning(self) -> str:
         """Why the data end before the file does; empty if they do not."""

@@ -50,7 +50,8 @@ def past_betas(returns: Tensor, window: int) -> Tensor:
     """Each stock's beta on the mean return, (dates + 1, stocks). Row t is fitted on the `window` rows before t."""
 
     def before_each_date(values: Tensor) -> Tensor:
-        return trailing_sum(pad_dates(values, 1), window)
+        # A running total in float32 would lose the later windows' digits, since only the CPU adds it in float64.
+        return trailing_sum(pad_dates(values.double(), 1), window).to(values.dtype)
 
     market = mean(returns)
     covariance = before_each_date(returns.nan_to_num() * market)

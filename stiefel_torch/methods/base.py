@@ -24,7 +24,8 @@ class Method[Training, Inputs](ABC):
     """
 
     learns: ClassVar[bool] = True  # false for a fixed rule, which folds of stocks cannot overfit
-    is_users: ClassVar[bool] = False  # true for a user's Python object, which is fitted only inside the splits
+    is_users: ClassVar[bool] = False  # true for a user's Python object or scores
+    fits_in_sample: ClassVar[bool] = True  # false if it is fitted only inside the splits
 
     def __init__(self) -> None:
         self.training: dict[str, Any] = {}

@@ -22,6 +22,11 @@ NO_CHANNELS = (
 )
 
 
+def every_row(data: PanelInputs) -> range:
+    """Those of a prediction: the data's, and one more."""
+    return range(len(data.panel.returns) + 1)
+
+
 class PanelMethod(Method[PanelInputs, PanelInputs]):
     """Scores a panel's stocks from their past. A subclass needs only `fit` and `predict`.
 
@@ -29,6 +34,7 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
     """
 
     reads_doubts: ClassVar[bool] = True  # if false, `predict` can skip marking a frame's doubtful returns
+    is_costly: ClassVar[bool] = False  # if true, a closer look at it takes a sample of the dates of a large panel
     skill: Skill | None = None  # what its scores are worth, if its fit measures that
     learnt_factors: Factors | None = None  # those of a model of channels, after its fit
 
@@ -44,6 +50,10 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
         Row t is made from the rows before t, and aims at the return that starts in row t + delay. The last row is for
         the period after the data.
         """
+
+    def predict_rows(self, data: PanelInputs, rows: range, output: int = 0) -> np.ndarray:
+        """Those rows of `predict`. Stocks outside the universe may go unscored."""
+        return self.predict(data, output)[rows.start : rows.stop : rows.step]
 
     def for_refit(self) -> Self:
         return type(self)(self.settings, self.parts)
@@ -73,8 +83,8 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
         """Take back what `arrays` gave."""
         return self
 
-    def predict_without_each_channel(self, data: PanelInputs) -> dict[str, np.ndarray]:
-        """For each channel, the scores with it held at its mean. What they lose is what that channel adds."""
+    def predict_without_each_channel(self, data: PanelInputs, rows: range) -> dict[str, np.ndarray]:
+        """For each channel, `predict_rows` with it held at its mean. What they lose is what that channel adds."""
         return {}
 
     @property
@@ -82,8 +92,8 @@ class PanelMethod(Method[PanelInputs, PanelInputs]):
         """Those of the inputs that `learnt_factors` load on."""
         return []
 
-    def factor_values(self, data: PanelInputs, count: int) -> np.ndarray:
-        """The first `count` of its `learnt_factors`, each laid out and made neutral as the scores are."""
+    def factor_values(self, data: PanelInputs, rows: range, count: int) -> np.ndarray:
+        """The first `count` of its `learnt_factors`, each laid out and made neutral as `predict_rows` is."""
         raise NotImplementedError
 
     def explain(self, data: PanelInputs, output: int = 0) -> pd.DataFrame:

@@ -14,7 +14,7 @@ class ReadyScores(PanelMethod):
     """Looks up `scores`, dates down and stocks across, each dated by the close at which it was known."""
 
     is_users = True
-    learns = False
+    learns = fits_in_sample = False
 
     def __init__(self, settings: ModelSettings, scores: pd.DataFrame) -> None:
         super().__init__(settings)

@@ -13,7 +13,7 @@ from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.method import MEAN_STOCK, ChannelModel
 from stiefel_torch.methods.ensemble.reading import adding_up
-from stiefel_torch.methods.panel import PanelMethod
+from stiefel_torch.methods.panel import PanelMethod, every_row
 from stiefel_torch.portfolio.market import HISTORY
 from stiefel_torch.portfolio.outlook import Outlook
 from stiefel_torch.portfolio.skill import Skill, skill_so_far, standardised
@@ -65,11 +65,13 @@ class TradeModel(PanelMethod):
 
     def predict(self, data: PanelInputs, output: int = 0) -> np.ndarray:
         """One score for all the horizons, whichever is asked for."""
-        if self not in data.cache:
-            horizons = len(self.settings.horizons)
-            forecasts = self.forecaster.scores_by(self.forecaster.score_rows, horizons, data, members_only=True)
-            data.cache[self] = _blended(forecasts.numpy(), self.blend, data.panel.eligible)
-        return data.cache[self]
+        return self.predict_rows(data, every_row(data))
+
+    def predict_rows(self, data: PanelInputs, rows: range, output: int = 0) -> np.ndarray:
+        if (self, rows) not in data.cache:
+            forecasts = self.forecaster.scores_by(self.forecaster.score_rows, len(self.blend), data, rows)
+            data.cache[self, rows] = _blended(forecasts, self.blend, None)
+        return data.cache[self, rows]
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.forecaster.arrays() | {"blend": self.blend, "skill": np.array(self.skill)}
@@ -84,8 +86,8 @@ class TradeModel(PanelMethod):
     def input_names(self) -> list[str]:
         return self.forecaster.input_names
 
-    def factor_values(self, data: PanelInputs, count: int) -> np.ndarray:
-        return self.forecaster.factor_values(data, count)
+    def factor_values(self, data: PanelInputs, rows: range, count: int) -> np.ndarray:
+        return self.forecaster.factor_values(data, rows, count)
 
     def explain(self, data: PanelInputs, output: int = 0) -> pd.DataFrame:
         """The parts of the blended score. Each horizon's are scaled as its forecast is, to a z-score."""

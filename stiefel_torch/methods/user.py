@@ -29,6 +29,7 @@ class UserModel(PanelMethod):
     """Fits a fresh copy of `model`, which is given copies of the data: frames of returns, or Bars if `takes_bars`."""
 
     is_users = True
+    fits_in_sample = False
 
     def __init__(self, settings: ModelSettings, name: str, model: Any, takes_bars: bool) -> None:
         super().__init__(settings)

@@ -42,7 +42,6 @@ def page(result: Result, run: SavedRun | None = None) -> str:
     environment.filters.update(estimate=estimate_in, without_folders=without_folders, toml=tomli_w.dumps)
     environment.globals.update(plots=plots, scores=scores, learnt=learnt, profits=profits)
     environment.globals.update(QUESTIONS=QUESTIONS, METRIC_TITLES=METRIC_TITLES, SCORES=SCORES, DOUBTFUL=DOUBTFUL)
-    environment.globals["LIMITS"] = result.books.limits if result.books else ""
     config = without_folders(result.config)
     file_name = config["data"].get("path")
     return environment.get_template("page.html").render(

@@ -72,6 +72,10 @@ class Fold(ABC):
         refit = Refit(self.score(predicted), predicted, method.training, method.arrays(), seconds, [], {}, {})
         return self.completed(refit, name, method, is_model)
 
+    def glimpse(self, name: str, method: Any) -> Scores:
+        """The cosines of a method that is still training. On a large split they may be those of a sample of periods."""
+        return self.score(self.predict(name, method), ["cosine"])
+
     @abstractmethod
     def training_data(self, method: Any) -> Any:
         """What `method.fit` is given. Nothing that is held out can be reached from it."""

@@ -29,7 +29,7 @@ class Observer:
 
 
 class RefitWork(Work[RefitTask, Refit]):
-    """Every one of `methods` in every split of `protocol`. A user's own object is never given all the data."""
+    """Every one of `methods` in every split of `protocol`."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class RefitWork(Work[RefitTask, Refit]):
         self._dataset, self._protocol, self._model, self._observer = dataset, protocol, model, observer
         self._is_in_sample = protocol.name == IN_SAMPLE
         self._methods = {
-            name: method for name, method in methods.items() if not (method.is_users and self._is_in_sample)
+            name: method for name, method in methods.items() if method.fits_in_sample or not self._is_in_sample
         }
         self._folds: dict[int, Fold] = {}
 

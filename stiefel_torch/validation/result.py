@@ -50,6 +50,10 @@ class Facts(ABC):
     def trade(self, result: "Result") -> Books | None:
         """Every method's book under the result's settings; None if it has nothing to trade."""
 
+    def brief_data_lines(self) -> list[str]:
+        """Enough of `data_lines` to notice a file that was misread."""
+        return self.data_lines()
+
     def training_line(self) -> str:
         """How the model was trained, if there is one fit on all the data."""
         return ""

@@ -7,6 +7,7 @@ from stiefel_torch.config.model import GOALS
 from stiefel_torch.config.registry import OWN, OWN_IS_MISSING
 from stiefel_torch.config.run import BASELINES, RANDOM_SEARCH, TrainConfig
 from stiefel_torch.data import submission
+from stiefel_torch.data.files.names import BARS
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.data.reader import read_panel
 from stiefel_torch.data.simulated import simulated_panel
@@ -71,7 +72,10 @@ def open_panel(config: TrainConfig, report: Reporter) -> Panel:
     if config.data.path is None:
         panel = simulated_panel(config.data)
     else:
-        panel = read_panel(config.data.path, config.data, _fields_to_read(config))
+        fields = _fields_to_read(config)
+        # Only betas, and the ranks of a further column, are made from the stocks outside the universe too.
+        needs_all = config.market == "beta" or bool(set(fields) - {"bars", "returns", *BARS})
+        panel = read_panel(config.data.path, config.data, fields, members_only=not needs_all)
     # Each of these raises if the settings do not suit the data.
     check_size(panel.returns.shape, config)
     group_codes(panel, config)

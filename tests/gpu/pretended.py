@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 CUDA = torch.device("cuda", 0)
+FREE_MEMORY = 8 * 2**30
 READS = {"item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__format__", "equal", "allclose"}
 SIZED_BY_VALUES = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount"}
 CHECKED_ON_HOST = {f"linalg_{name}" for name in ("cholesky", "solve", "inv", "pinv", "eigh", "eigvalsh", "svd")}
@@ -142,6 +143,12 @@ def pretended_gpu():
         mock.patch("torch.accelerator.current_accelerator", return_value=None),
         mock.patch("torch.backends.cudnn.is_acceptable", return_value=False),
         mock.patch("torch.cuda.manual_seed_all", _reseeded),
+        mock.patch("torch.cuda.device_count", return_value=2),
+        mock.patch("torch.cuda.mem_get_info", return_value=(FREE_MEMORY, FREE_MEMORY)),
+        # The pretended card has no generator of its own, and draws from the CPU's.
+        mock.patch.multiple(
+            "torch.cuda", **dict.fromkeys(("device", "manual_seed", "get_rng_state", "set_rng_state"), mock.DEFAULT)
+        ),
         mock.patch("torch.Generator", Generator),
         PretendedGPU() as gpu,
     ):

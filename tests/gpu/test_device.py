@@ -19,11 +19,15 @@ from stiefel_torch import (
     simulate_market,
     validate,
 )
-from stiefel_torch.config.ranking import METHODS
+from stiefel_torch.config.ranking import METHODS, RankConfig
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 from stiefel_torch.data.ranking_simulated import simulated_table
 from stiefel_torch.data.simulated import simulate_bars
+from stiefel_torch.engine.device import BYTES_FOR_BARS, choose_device
+from stiefel_torch.errors import StiefelError
+from stiefel_torch.validation.tables.dataset import TableDataset
+from stiefel_torch.workflows.rank import open_table
 from stiefel_torch.workflows.sweep.reserve import divide
 from stiefel_torch.workflows.sweep.trials import TrialWork
 from tests.gpu.pretended import DeviceError, pretended_gpu
@@ -96,6 +100,7 @@ def same_on_both(request):
         ("bars", {"head": "linear", **OWN_PARTS}),
         ("bars", {"head": "network", **OWN_PARTS}),
         ("bars", {"goal": "trade"}),
+        ("bars", {"head": torch.nn.Linear, "market": "beta"}),
     ],
 )
 def test_an_estimator(same_on_both, data, kind, settings):
@@ -144,7 +149,8 @@ def test_the_ranker(same_on_both, data, head):
 @pytest.mark.filterwarnings("ignore:PyTorch was compiled without cuDNN")
 def test_a_ranking_method(same_on_both, data, method):
     def work(device):
-        settings = {"windows": {"first": "2000_2"}, "training": {"steps": 40}, "neural": {"epochs": 1, "folds": 2}}
+        neural = {"epochs": 1, "folds": 2, "dropout": 0.0}  # each device draws its own masks
+        settings = {"windows": {"first": "2000_2"}, "training": {"steps": 40}, "neural": neural}
         return backtest(data["table"], [method], protocol="same_period", device=device, **settings).table["mean"]
 
     same_on_both(work)
@@ -195,6 +201,25 @@ def test_a_sweep_stays_in_one_process_only_if_its_trials_use_the_gpu(device, sta
     trials, tuning, _ = divide(read_bars(simulate_market(100, 400)), config, trials_of(config))
     with pretended_gpu():
         assert (TrialWork(tuning, trials).seconds(0) is None) == stays_here
+
+
+def test_auto_takes_a_card_only_for_what_fits_on_it_and_a_card_can_be_named():
+    with pretended_gpu():
+        chosen = [choose_device("auto", stocks * 5000, BYTES_FOR_BARS).type for stocks in (100, 1000, 3000)]
+        assert chosen == ["cpu", "cuda", "cpu"]
+        assert choose_device(TrainConfig.parse({"device": "cuda:1"}).device, 0) == torch.device("cuda", 1)
+        with pytest.raises(StiefelError, match="finds only 2"):
+            choose_device("cuda:2", 0)
+    with pytest.raises(StiefelError, match="such as 'cuda:1'"):
+        TrainConfig.parse({"device": "gpu"})
+
+
+def test_a_ranking_leaves_the_other_methods_free_to_use_every_core():
+    config = RankConfig.parse({"device": "cuda"})
+    dataset = TableDataset(open_table(config), config, None)
+    with pretended_gpu():
+        stays_here = [dataset.seconds(METHODS[name](config)) is None for name in ("stiefel", "ridge", "forest")]
+    assert stays_here == [True, False, False]
 
 
 def test_a_fault_planted_in_the_engine_is_caught(data, monkeypatch):

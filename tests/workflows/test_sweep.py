@@ -25,7 +25,8 @@ def metrics(run):
 def test_the_winner_is_an_ordinary_run_and_failures_end_nothing(stiefel, small_file):
     output = stiefel("sweep", "--data", small_file, "--out", "run", **SMALL, **SPACE)
     assert "won among 6 trials" in output
-    assert "failed: factors (2) cannot exceed depth (1)" in output
+    assert "of the trials failed" in output
+    assert "factors (2) cannot exceed depth (1)" in (tmp_path / "run/metrics.json").read_text()
     summary = metrics("run")["sweep"]
     best = max(summary["results"][2:], key=lambda result: result["score"])
     assert summary["winner"] == best["trial"]

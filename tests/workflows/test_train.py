@@ -32,7 +32,7 @@ def cosine(run, protocol, method="stiefel"):
 @pytest.mark.parametrize(("goal", "lead"), list(zip(GOALS, ["Later dates", "Other stocks", "In sample"], strict=True)))
 def test_a_run_holds_the_estimators_model_and_leads_with_its_goal(stiefel, small_file, goal, lead):
     output = stiefel("train", "--data", small_file, "--out", "run", goal=goal, **SMALL)
-    assert output.split("─\n")[1].startswith(lead)
+    assert output.split("\n─")[0].splitlines()[-1].startswith(lead)
     assert "is above zero" in output
     returns = read_returns(small_file)
     model = StiefelFactors(goal, depth=10, factors=2).fit(returns)
@@ -134,7 +134,7 @@ def test_tensorboard_events(stiefel, small_file, goal, held_out):
             curve = events(series + suffix).Scalars("cosine")
             assert [point.step for point in curve] == steps
             assert curve[-1].value == pytest.approx(cosine("run", protocol, method), abs=1e-6)
-    assert set(events().Tags()["images"]) == {"filter", "A"}
+    assert set(events().Tags()["images"]) == {"weights/filter", "weights/A"}
     assert b"depth = 10" in events().Tensors("config/text_summary")[0].tensor_proto.string_val[0]
     start = events().PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
     assert metadata.parse_session_start_info_plugin_data(start).hparams["training.steps"].number_value == 13

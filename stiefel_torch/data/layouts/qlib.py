@@ -40,9 +40,13 @@ def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
     # qlib writes a stock's folder in lower case, and puts a prefix on the names that Windows reserves, such as AUX.
     folders = {path.name.upper().removeprefix("_QLIB_"): path for path in sorted((folder / "features").glob("*/"))}
     benchmark = positions_among(pd.Index(list(folders)), pd.Series([settings.benchmark or ""]))[0]
-    is_read = [position == benchmark or not names.INDEX.fullmatch(name) for position, name in enumerate(folders)]
+    benchmark_name = list(folders)[benchmark] if benchmark >= 0 else None
+    is_read = [name == benchmark_name or not names.INDEX.fullmatch(name) for name in folders]
     stocks = dict(compress(folders.items(), is_read)) or folders
     reading.indices = [name for name in folders if name not in stocks]
+    if reading.may_skip is not None:
+        is_needed = ~reading.may_skip(pd.Index(list(stocks))) | [name == benchmark_name for name in stocks]
+        stocks, reading.skipped = dict(compress(stocks.items(), is_needed)), int((~is_needed).sum())
     ending = f".{frequency}.bin"
     present = {path.name.removesuffix(ending) for stock in stocks.values() for path in stock.glob(f"[!.]*{ending}")}
     if not present or not any(lines):

@@ -1,7 +1,7 @@
 """A file's numbers by date and stock: sorted, with duplicates merged, and not yet cleaned."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,9 +19,12 @@ class Reading:
 
     `inputs` is the model's setting of that name. `offered` names every column that was met, and `roles` the one that
     serves in each role. `columns` names all that returns come from, since a folder's files may differ.
+    `may_skip` says which stocks need not be read, where that saves time, and `skipped` counts those that were not.
     """
 
     inputs: Sequence[str] | None = ("returns",)
+    may_skip: Callable[[pd.Index], np.ndarray] | None = None
+    skipped: int = 0
     layout: str = ""
     table: str = ""
     columns: list[str] = field(default_factory=list)

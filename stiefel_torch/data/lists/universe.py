@@ -48,6 +48,15 @@ def with_universe(panel: Panel, universe: Any, settings: DataSettings, folder: P
     return replace(panel, members=members, summary=replace(summary, universe=name, members=mean))
 
 
+def listed_among(stocks: pd.Index, universe: Any, settings: DataSettings, folder: Path | None) -> np.ndarray:
+    """Which of `stocks` may ever be members. A rule may choose any."""
+    if _RULE.fullmatch(str(universe)):
+        return np.ones(len(stocks), bool)
+    with _FORM.explaining():
+        is_listed = np.isin(range(len(stocks)), Listing(_source(universe, folder), _FORM, stocks, settings).positions)
+    return is_listed if is_listed.any() else ~is_listed
+
+
 def _most_traded(panel: Panel, size: int) -> np.ndarray:
     """The `size` stocks with the largest `traded_value` before the first row of each month, for all that month."""
     if size < 2:

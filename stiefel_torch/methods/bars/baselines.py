@@ -4,7 +4,6 @@ import importlib.util
 from collections.abc import Collection
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +19,8 @@ _MOST_ROWS = 300_000  # LightGBM is refitted in each split, and this keeps it to
 
 class ChannelRidge(ChannelMethod):
     """A ridge regression on the channels, with the shrinkage that is best on held-out blocks of the training dates."""
+
+    fits_in_sample = False
 
     @classmethod
     def suits(cls, fields: Collection[str], settings: ModelSettings) -> bool:
@@ -38,7 +39,9 @@ class ChannelRidge(ChannelMethod):
 
 
 class ChannelLightGBM(ChannelMethod):
-    """Boosted trees (Ke et al., 2017) on the channels, from a random sample of the rows if there are very many."""
+    """Boosted trees (Ke et al., 2017) for the first horizon, from a random sample of the rows if there are many."""
+
+    fits_in_sample = False
 
     @classmethod
     def suits(cls, fields: Collection[str], settings: ModelSettings) -> bool:
@@ -47,11 +50,10 @@ class ChannelLightGBM(ChannelMethod):
     def fit(self, data: PanelInputs) -> Self:
         source = examples_of(data, self.settings)
         self.selection, examples = source.selection, source.examples
-        self._boosters = []
-        for targets, mask in zip(examples.targets.unbind(1), examples.mask.unbind(1), strict=True):
-            draws = torch.rand(mask.shape, generator=torch.Generator().manual_seed(self.settings.seed))
-            chosen = mask & (draws.to(mask.device) * mask.sum() < _MOST_ROWS)
-            self._boosters.append(self._boost(examples.inputs.mT[chosen], targets[chosen]))
+        targets, mask = examples.targets[:, 0], examples.mask[:, 0]
+        draws = torch.rand(mask.shape, generator=torch.Generator().manual_seed(self.settings.seed))
+        chosen = mask & (draws.to(mask.device) * mask.sum() < _MOST_ROWS)
+        self._booster = self._boost(examples.inputs.mT[chosen], targets[chosen])
         return self
 
     def _boost(self, rows: Tensor, targets: Tensor) -> Any:
@@ -77,5 +79,4 @@ class ChannelLightGBM(ChannelMethod):
 
     def score_rows(self, inputs: Tensor) -> Tensor:
         rows = inputs.T.contiguous().cpu().numpy()
-        scores = np.stack([booster.predict(rows, num_threads=torch.get_num_threads()) for booster in self._boosters])
-        return torch.from_numpy(scores).to(inputs)
+        return torch.from_numpy(self._booster.predict(rows, num_threads=torch.get_num_threads()))[None].to(inputs)

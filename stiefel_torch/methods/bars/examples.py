@@ -7,7 +7,7 @@ from torch import Tensor
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import WRONG_PRICES, Doubt
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.engine.device import choose_device
+from stiefel_torch.engine.device import BYTES_FOR_BARS, choose_device
 from stiefel_torch.errors import StiefelError
 from stiefel_torch.inputs.channels.selection import Selection
 from stiefel_torch.inputs.panel import PanelInputs, as_slice
@@ -34,7 +34,7 @@ class BarExamples:
 
     def __init__(self, data: PanelInputs, settings: ModelSettings) -> None:
         self.selection = Selection.of(data.panel.fields, settings.inputs, settings.depth)
-        device = choose_device(settings.device, data.panel.returns.size)
+        device = choose_device(settings.device, data.panel.returns.size, BYTES_FOR_BARS)
         ever_members = self.selection.market(data, device).members.any(0)
         self.stocks = ever_members.cpu().numpy().nonzero()[0]
         returns = self._sound_returns(data, device).to(getattr(torch, settings.dtype))[:, self.stocks]

@@ -38,7 +38,6 @@ class ChannelModel(ChannelMethod):
         >>> model.lag_shapes()["overnight return"]
     """
 
-    members_only = False
     ensemble: FactorModel
     held_out: Tensor
     _effects: np.ndarray  # the first horizon's mean gradient in each input
@@ -81,7 +80,7 @@ class ChannelModel(ChannelMethod):
         self._effects, self._spreads = arrays["effects"], arrays["spreads"]
         return self
 
-    def predict_without_each_channel(self, data: PanelInputs) -> dict[str, np.ndarray]:
+    def predict_without_each_channel(self, data: PanelInputs, rows: range) -> dict[str, np.ndarray]:
         positions = self.selection.positions
 
         def score_rows(inputs: Tensor) -> Tensor:
@@ -90,17 +89,16 @@ class ChannelModel(ChannelMethod):
             without = (factors - models.factors_from(ensemble, inputs, channel) for channel in positions.values())
             return torch.stack([models.mean_head(ensemble, rest)[0] for rest in without])
 
-        scores = self.scores_by(score_rows, len(positions), data, members_only=True)
-        return dict(zip(positions, scores.numpy(), strict=True))
+        return dict(zip(positions, self.scores_by(score_rows, len(positions), data, rows), strict=True))
 
     @property
     def input_names(self) -> list[str]:
         return self.selection.names
 
-    def factor_values(self, data: PanelInputs, count: int) -> np.ndarray:
+    def factor_values(self, data: PanelInputs, rows: range, count: int) -> np.ndarray:
         assert self.learnt_factors is not None
         weights = torch.from_numpy(self.learnt_factors.weights[:count]).float()
-        return self.scores_by(lambda rows: weights.to(rows) @ rows, len(weights), data, members_only=True).numpy()
+        return self.scores_by(lambda inputs: weights.to(inputs) @ inputs, len(weights), data, rows)
 
     def explain(self, data: PanelInputs, output: int = 0) -> pd.DataFrame:
         """A stock is set beside the mean member, and each channel's part is made neutral as the score is."""
@@ -137,7 +135,6 @@ class ChannelModel(ChannelMethod):
         if self.on_checkpoint:
             so_far = ChannelModel(self.settings)
             so_far.selection, so_far.ensemble = self.selection, models.copied(candidate.ensemble).float()
-            so_far.members_only = True
             self.on_checkpoint(Checkpoint(candidate.step, so_far, _curves(candidate.ensemble, candidate.loss)))
 
 

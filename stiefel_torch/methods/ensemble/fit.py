@@ -1,8 +1,8 @@
 """Training an ensemble, and stopping where its held-out blocks say."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from stiefel_torch.config.training import TrainingSettings
+from stiefel_torch.engine.device import seeded
 from stiefel_torch.engine.fit import fit
 from stiefel_torch.engine.manifold import is_orthonormal
 from stiefel_torch.engine.model import FactorModel
@@ -90,9 +91,10 @@ def fit_ensemble(
     ridge = block_ridge(examples)
     ensemble = starting_ensemble(ridge, factors, head != "linear", settings.init == "random", seed)
     make_head = parts.head_for(head)
-    seeded = partial(_seeded, seed, examples.targets.device) if make_head else nullcontext
+    # A user's head draws its weights, and perhaps its dropout, from torch's own generators.
+    seeding = partial(seeded, seed, examples.targets.device) if make_head else nullcontext
     if make_head:
-        with seeded():
+        with seeding():
             ensemble = with_own_head(ensemble, make_head)
     ensemble.to(examples.targets).train()
     objective = EnsembleObjective(examples, settings, parts, plan.step_lengths)
@@ -125,7 +127,7 @@ def fit_ensemble(
         judge(0, linear_part(ensemble))
     # The rates stay as they are, since it is the mean over steps that removes their noise.
     schedule = "constant" if settings.schedule == "adaptive" else settings.schedule
-    with seeded():
+    with seeding():
         planned = settings.model_copy(update={"steps": steps, "schedule": schedule})
         stop = fit(ensemble, objective, planned, seed, should_stop)
 
@@ -145,17 +147,6 @@ def fit_ensemble(
         "shrinkage": ridge.shrinkage.tolist(),
     }
     return EnsembleFit(trained, linear, share, training | ({"network_share": share} if weighs_heads else {}))
-
-
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed what a user's head draws, for its weights or its dropout, and then put torch's generators back."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
-        yield
 
 
 class _RunningMean:

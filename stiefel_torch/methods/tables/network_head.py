@@ -75,5 +75,5 @@ def _examples(data: TrainingData, features: Standardised, config: RankConfig) ->
         inputs[period, :, :rows] = torch.from_numpy(sample.take(features)).T
         targets[period, 0, :rows] = torch.from_numpy(sample.ranks)
         mask[period, 0, :rows] = True
-    device = choose_device(config.device, inputs.numel())
+    device = choose_device(config.device, inputs.numel(), 2 * inputs.element_size())
     return Examples(inputs.to(device), targets.to(device), mask.to(device), data.gap)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,11 +30,12 @@ from stiefel_torch.validation.panels.notes import notes_on
 from stiefel_torch.validation.panels.overlap import overlapping_returns
 from stiefel_torch.validation.panels.scoring import Scorer
 from stiefel_torch.validation.result import DAILY, DOUBTFUL, FACTORS, LAG_SHAPES, Result
-from stiefel_torch.validation.scores import Scores
+from stiefel_torch.validation.scores import PeriodScores, Scores
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS, Protocol, Split
 from stiefel_torch.validation.views.timeline import timeline
 
 _FACTOR_HORIZONS = (5, 21)
+_SAMPLE_CELLS = 200_000  # stocks times dates
 
 
 class PanelDataset(Dataset):
@@ -156,7 +158,11 @@ class PanelFold(Fold):
 
     def predict(self, name: str, method: PanelMethod, output: int = 0) -> np.ndarray:
         """(periods, stocks)."""
-        return self._held_out(method.predict(self._inputs(method), output))
+        return method.predict_rows(*self._inputs(method), output)
+
+    def glimpse(self, name: str, method: PanelMethod) -> Scores:
+        every = self._sampling if method.is_costly else 1
+        return self._cosines(method.predict_rows(*self._inputs(method, every)), every)
 
     def score(self, predicted: np.ndarray, metrics: Sequence[str] | None = None) -> Scores:
         by_stock = self._protocol == OTHER_STOCKS and metrics is None  # for the intervals of the final scores
@@ -185,32 +191,49 @@ class PanelFold(Fold):
     def _by_channel(self, model: PanelMethod) -> dict[str, Scores]:
         if self._protocol != LATER_DATES:
             return {}
-        without = model.predict_without_each_channel(self._inputs(model))
-        return {channel: self.score(self._held_out(scores), ["cosine"]) for channel, scores in without.items()}
+        without = model.predict_without_each_channel(*self._inputs(model, self._sampling))
+        return {channel: self._cosines(scores, self._sampling) for channel, scores in without.items()}
+
+    @cached_property
+    def _sampling(self) -> int:
+        """One in so many of the scored periods is enough for a closer look."""
+        panel, periods = self._scored_stocks, self._split.score_periods
+        stocks = panel.returns.shape[1] if panel.members is None else panel.members[periods].sum(1).mean()
+        return min(1 + int(len(periods) * stocks) // _SAMPLE_CELLS, len(periods))
+
+    @cached_property
+    def _sample_scorer(self) -> Scorer:
+        return self._scorer_for(self._dataset.horizon, self._sampling)
+
+    def _cosines(self, predicted: np.ndarray, every: int) -> Scores:
+        """Those of predictions for one in `every` of the scored periods, with NaN for the others."""
+        scores = (self._scorer if every == 1 else self._sample_scorer).score(predicted, ["cosine"])
+        for by_metric in scores.values():
+            values = np.full(len(self._split.score_periods), np.nan)
+            values[::every] = by_metric["cosine"].values
+            by_metric["cosine"] = PeriodScores(values)
+        return scores
 
     def _factor_measurements(self, model: PanelMethod, scores: np.ndarray) -> dict[str, np.ndarray]:
         """The ICs are those without doubtful values, since a factor may point either way."""
         dataset, treatment = self._dataset, self._dataset.treatments[-1]
-        values = np.stack([self._held_out(own) for own in model.factor_values(self._inputs(model), factors.MEASURED)])
+        values = model.factor_values(*self._inputs(model), factors.MEASURED)
         ics = []
         for horizon in dataset.factor_horizons:
             scorer = Scorer(self._scored_stocks, self._split.score_periods, dataset.rules, horizon, [treatment])
             ics.append([scorer.score(own, ["ic"])[treatment]["ic"].values for own in values])
         return factors.measurements(values, scores, np.swapaxes(ics, 0, 1))
 
-    def _scorer_for(self, horizon: int) -> Scorer:
-        dataset = self._dataset
-        return Scorer(self._scored_stocks, self._split.score_periods, dataset.rules, horizon, dataset.treatments)
+    def _scorer_for(self, horizon: int, every: int = 1) -> Scorer:
+        dataset, periods = self._dataset, self._split.score_periods
+        return Scorer(self._scored_stocks, periods, dataset.rules, horizon, dataset.treatments, every=every)
 
-    def _inputs(self, method: PanelMethod) -> PanelInputs:
-        """The scored periods, after the rows that their predictions need."""
+    def _inputs(self, method: PanelMethod, every: int = 1) -> tuple[PanelInputs, range]:
+        """The scored periods after the rows that their predictions need, and where one in `every` of them is."""
         periods = self._split.score_periods
         first = 0 if method.lookback is None else max(0, periods.start - method.lookback)
-        return self._cut(range(first, periods.stop), self._split.score_stocks)
-
-    def _held_out(self, scores: np.ndarray) -> np.ndarray:
-        """The scored periods' rows among a method's scores on its inputs, whose last row is for a later period."""
-        return scores[-len(self._split.score_periods) - 1 : -1]
+        data = self._cut(range(first, periods.stop), self._split.score_stocks)
+        return data, range(periods.start - first, periods.stop - first, every)
 
     def _cut(self, rows: range, stocks: tuple[int, ...] | None) -> PanelInputs:
         """Methods that need the same rows and stocks share them, and so all that is worked out from them."""

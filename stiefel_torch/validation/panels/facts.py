@@ -44,6 +44,9 @@ class PanelFacts(Facts):
     def data_lines(self, source: str | None = None) -> list[str]:
         return replace(self.data, source=source or self.data.source).lines()
 
+    def brief_data_lines(self) -> list[str]:
+        return self.data.brief_lines()
+
     def description(self, result: Result) -> list[str]:
         config = result.config
         phrases = [f"Your model, {result.model}"]

@@ -38,6 +38,8 @@ class Scorer:
         horizon: By default, the settings' first.
         treatments: Of doubtful values; by default, those that differ on `panel`.
         with_history: (periods, stocks): who has enough history, where `panel` starts too late to tell.
+        every: Score only the first of every so many periods. Predictions are then for those alone, and `factor_return`
+            cannot be asked for.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Scorer:
         horizon: int | None = None,
         treatments: Sequence[str] | None = None,
         with_history: np.ndarray | None = None,
+        every: int = 1,
     ) -> None:
         self._horizon, self._delay = horizon or settings.horizons[0], settings.delay
         self._lags, self._periods = min(settings.depth, periods.start), len(periods)
@@ -71,8 +74,8 @@ class Scorer:
         treatments = treatments or treatments_of(panel.doubts)
         step = max(1, _CELLS // targets.shape[1])
         self._parts: list[tuple[slice, ScoredPeriods]] = []
-        for first in range(0, len(periods), step):
-            part = slice(first, first + step)
+        for first in range(0, len(periods), step * every):
+            part = slice(first, first + step * every, every)
             scored = ScoredPeriods(
                 targets[part],
                 self._allowed[part],
@@ -81,7 +84,7 @@ class Scorer:
                 removes_mean=settings.market_removal != "none",
                 neutral=Neutraliser(None if betas is None else betas[part], groups),
             )
-            self._parts.append((part, scored))
+            self._parts.append((slice(first // every, first // every + step), scored))
 
     def score(self, predicted: np.ndarray, metrics: Sequence[str] = METRICS, by_stock: bool = False) -> Scores:
         """`predicted` is (periods, stocks). `by_stock` also finds each stock's influence, for held-out stocks."""

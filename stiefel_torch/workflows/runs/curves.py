@@ -1,10 +1,12 @@
 """What TensorBoard shows of a run: the model's curves while it trains, and the result."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from stiefel_torch.config.run import RANDOM_SEARCH
+from stiefel_torch.config.base import Section, flatten
+from stiefel_torch.config.run import RANDOM_SEARCH, TrainConfig
 from stiefel_torch.methods.base import Checkpoint, Method
 from stiefel_torch.methods.baselines.random_search import RandomSearch
 from stiefel_torch.methods.filters import FilterMethod
@@ -53,7 +55,7 @@ class Curves(Observer):
         if self._protocol.name == IN_SAMPLE:
             for tag, value in checkpoint.curves.items():
                 self._board.scalar(tag, value, checkpoint.step, self._series)
-        self._add(checkpoint.step, fold.score(fold.predict(self._model, checkpoint.method), ["cosine"]))
+        self._add(checkpoint.step, fold.glimpse(self._model, checkpoint.method))
 
     def on_refit(self, name: str, refit: Refit) -> None:
         if name != self._model:
@@ -98,7 +100,7 @@ class Curves(Observer):
 
 def draw_result(board: Board, experiment: Experiment, result: Result) -> None:
     """A row of the HParams table for the model or, if the methods competed, one for each, with its scores by period."""
-    settings = {"kind": result.kind, **experiment.dataset.config.model_dump(exclude=_NOT_HPARAMS)}
+    settings = {"kind": result.kind, **_chosen_settings(experiment.dataset.config)}
     if experiment.model is not None:
         means = {name: protocol.leading(result.model, result.metric)[1] for name, protocol in result.protocols.items()}
         board.hparams(settings, {f"score/{name}": score.mean for name, score in means.items()})
@@ -116,6 +118,14 @@ def draw_result(board: Board, experiment: Experiment, result: Result) -> None:
         board.hparams(settings | {"method": standing.method}, scores, standing.method)
 
 
+def _chosen_settings(config: Section) -> dict[str, Any]:
+    """The goal, and what was swept or is not at its default. TensorBoard shows only a few columns at first."""
+    settings = flatten(config.model_dump(exclude=_NOT_HPARAMS))
+    swept = flatten(config.sweep.space, is_leaf=lambda table: "low" in table) if isinstance(config, TrainConfig) else {}
+    chosen = {"goal", *swept, *flatten(config.model_dump(exclude_defaults=True))}
+    return {key: value for key, value in settings.items() if key in chosen}
+
+
 def _draw_factor(board: Board, factor: ShownFactor) -> None:
     """A chart's steps are the tenths of the stocks, the horizons, or the years."""
     tag = f"learnt_factor_{factor.number}"
@@ -130,17 +140,20 @@ def _draw_factor(board: Board, factor: ShownFactor) -> None:
 
 
 def _draw_model(board: Board, model: Method) -> None:
-    """What the fit on all the data learnt: its filters, and the lag shapes that the data determine."""
+    """What the fit on all the data learnt: its filters, and the lag shapes that the data determine.
+
+    TensorBoard opens on the first tags in the alphabet, so these come after the curves.
+    """
     if isinstance(model, RandomSearch):
         best = np.maximum.accumulate(model.draw_scores)
         records = np.flatnonzero(np.diff(best, prepend=-np.inf))
         for draw in np.union1d(records, [len(best) - 1]):
             board.scalar("best_cosine_by_draw", best[draw], int(draw), "training")
         return
-    pictures = {"A": model.lag_shapes()} if isinstance(model, PanelMethod) else {}
+    pictures = {"weights/A": model.lag_shapes()} if isinstance(model, PanelMethod) else {}
     if isinstance(model, FilterMethod):
         titles = [f"filter for horizon {horizon}" for horizon in model.settings.horizons]
-        pictures["filter"] = dict(zip(titles, model.filters.numpy(), strict=False))
+        pictures["weights/filter"] = dict(zip(titles, model.filters.numpy(), strict=False))
     for tag, shapes in pictures.items():
         if titles := list(shapes)[:_MOST_PICTURED]:
             pixels = bars(np.stack([shapes[title] for title in titles]), titles, "Weight by lag.")

@@ -84,4 +84,4 @@ class TrialWork(Work[int, ScoreOrError]):
 
 
 def _is_on_gpu(config: TrainConfig, values: int) -> bool:
-    return config.device == "cuda" or choose_device(config.device, values).type == "cuda"
+    return config.device.startswith("cuda") or choose_device(config.device, values).type == "cuda"

@@ -128,7 +128,7 @@ def test_a_planted_effect_is_found_in_its_channel(effect, channel):
     whole = daily_ic(model.predict(PanelInputs(panel)), panel, 500, 1).mean()
     without = {
         name: daily_ic(each, panel, 500, 1).mean()
-        for name, each in model.predict_without_each_channel(PanelInputs(panel)).items()
+        for name, each in model.predict_without_each_channel(PanelInputs(panel), range(len(panel.returns) + 1)).items()
     }
     assert whole > 0.04
     assert min(without, key=without.get) == channel

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import by_month, zero_filled
 from stiefel_torch.methods.tables.base import TrainingData
-from stiefel_torch.methods.tables.ieee.neural import Dropout, NeuralMethod, Recipe
+from stiefel_torch.methods.tables.ieee.neural import NeuralMethod, Recipe
 
 _WIDTH, _LEARNING_RATE = 64, 2e-3  # usual values for a small network; the paper gives none
 
@@ -22,7 +22,7 @@ class Network(nn.Module):
             nn.Conv1d(variables, _WIDTH, 3, padding=1), nn.ReLU(), nn.Conv1d(_WIDTH, _WIDTH, 3, padding=1), nn.ReLU()
         )
         self.lstm = nn.LSTM(_WIDTH, _WIDTH, batch_first=True)
-        self.output = nn.Sequential(Dropout(dropout), nn.Linear(_WIDTH, 1), nn.Tanh())
+        self.output = nn.Sequential(nn.Dropout(dropout), nn.Linear(_WIDTH, 1), nn.Tanh())
 
     def forward(self, sequence: Tensor) -> Tensor:
         states, _ = self.lstm(self.convolutions(sequence.mT).mT)

@@ -12,7 +12,7 @@ from torch import nn
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import months_and_averages
 from stiefel_torch.methods.tables.base import Samples, TrainingData
-from stiefel_torch.methods.tables.ieee.neural import Dropout, NeuralMethod, Recipe
+from stiefel_torch.methods.tables.ieee.neural import NeuralMethod, Recipe
 from stiefel_torch.methods.tables.ieee.stepwise_ridge import choose_features
 
 WIDTHS = (2000, 1000, 400)  # the paper's
@@ -23,7 +23,7 @@ def network(inputs: int, dropout: float) -> nn.Module:
     """(batch, inputs) to (batch, 1): three ReLU layers, each followed by dropout, and a tanh output."""
     layers: list[nn.Module] = []
     for before, after in zip((inputs, *WIDTHS), WIDTHS, strict=False):
-        layers += [nn.Linear(before, after), nn.ReLU(), Dropout(dropout)]
+        layers += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout)]
     return nn.Sequential(*layers, nn.Linear(WIDTHS[-1], 1), nn.Tanh())
 
 

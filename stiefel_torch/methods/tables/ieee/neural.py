@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -10,20 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from stiefel_torch.config.ranking import RankConfig
-from stiefel_torch.engine.device import choose_device
+from stiefel_torch.engine.device import choose_device, seeded
 from stiefel_torch.inputs.features import Features
 from stiefel_torch.methods.tables.base import RankingMethod, Samples, mean_spearman, stacked
 
 _BATCH = 256  # rows; the paper gives none
 
 
-class Dropout(nn.Dropout):
-    """Draws from the CPU's generator on any device: a seed gives the same network, and CUDA's are left alone."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.training:
-            return input
-        return input * ((torch.rand(input.shape) >= self.p) / (1 - self.p)).to(input.device)
+def _in_full_precision() -> AbstractContextManager:
+    """By default cuDNN rounds the inputs of convolutions and LSTMs to ten bits, so a GPU would give other scores."""
+    return torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, deterministic=True, allow_tf32=False)
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,8 @@ class Trained:
     def scores(self, inputs: np.ndarray, epoch: int) -> np.ndarray:
         self.network.load_state_dict(self.epochs[epoch])  # in place, so an LSTM's weights stay in one block
         device = next(self.network.parameters()).device
-        return self.network(torch.tensor(inputs, device=device)).squeeze(-1).cpu().numpy()
+        with _in_full_precision():
+            return self.network(torch.tensor(inputs, device=device)).squeeze(-1).cpu().numpy()
 
     def quality(self, checks: Samples) -> np.ndarray:
         """Each epoch's mean Spearman on `checks`."""
@@ -84,8 +82,7 @@ class NeuralMethod(RankingMethod):
         target = torch.from_numpy(np.concatenate([sample.ranks for sample in samples]) / math.sqrt(3)).float()
         device = choose_device(self.config.device, inputs.numel())
         inputs, target, epochs = inputs.to(device), target.to(device), []
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(recipe.seed)
+        with seeded(recipe.seed, device), _in_full_precision():
             network = recipe.build(inputs.shape[-1], recipe.dropout).to(device)
             optimiser = torch.optim.AdamW(
                 network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
