@@ -106,10 +106,12 @@ class TradeModel(PanelMethod):
         return self.forecaster.lag_shapes()
 
     def _held_out_forecasts(self, data: PanelInputs) -> np.ndarray:
-        """(horizons, dates + 1, stocks)."""
+        """(horizons, dates + 1, stocks), for the dates that skill is measured on."""
         source, (dates, stocks) = examples_of(data, self.forecaster.settings), data.panel.returns.shape
         forecasts = np.full((len(self.settings.horizons), dates + 1, stocks), np.nan, np.float32)
-        forecasts[:, source.rows[:, None] + 1, source.stocks] = self.forecaster.held_out.transpose(0, 1).numpy()
+        first = max(len(source.rows) - _SKILL_ROWS, 0)
+        held_out = self.forecaster.fitted.held_out_since(first, source.examples)
+        forecasts[:, source.rows[first:, None] + 1, source.stocks] = held_out.transpose(0, 1).numpy()
         too_new = ~source.selection.ready(data, self.settings.min_history).numpy()
         forecasts[:, 1:][:, too_new] = np.nan
         return forecasts

@@ -132,7 +132,11 @@ def test_a_saved_run_shows_its_factors_and_explains(bars, stiefel, tmp_path, goa
     pd.DataFrame({name: field.stack() for name, field in bars.fields.items()}).to_csv("bars.csv")
     result = validate(bars, StiefelFactors(goal, **QUICK), out="run", baselines=False, validation={"refits": 2})
     first = shown_factors(result)[0]
-    assert (first.steady, list(first.by_horizon), len(first.refits)) == (True, ["1", "5", "21"], 2)
+    assert ("volume" in first.loadings.index[0], list(first.by_horizon), len(first.refits)) == (
+        True,
+        ["1", "5", "21"],
+        2,
+    )
     assert first.by_horizon["1"].low > 0
     assert first.bend["1"].mean < -1 < 1 < first.bend["10"].mean
     stiefel("report", "run")

@@ -34,11 +34,12 @@ def test_the_verdict_comes_first_with_every_score_and_interval(run, page):
             )
 
 
-def test_the_pays_card_names_its_book_and_no_profit_stands_without_its_limits(run, page):
+def test_the_pays_card_names_its_book_and_its_limits(run, page):
     card = text(page, "pays")
     assert card.startswith(f"Does it pay after costs? {run.metrics['answers']['pays'].capitalize()} ")
     assert "5 quantiles, held for 1 period, traded 1 period late, at 7.5 bp" in card
-    assert Books().limits in text(page, "pays")
+    assert Books().limits in card
+    assert page.count("sold short") == 1
     assert re.findall(r"([\d.]+) bp -?[\d.]+% ±", text(page, "costs"))[:4] == ["0", "7.5", "10", "20"]
     for method, row in load_run(run.path).books.headline.iterrows():
         assert f"{method} {row['yearly_return']:,.1%} ±" in text(page, "books")

@@ -26,7 +26,9 @@ def test_the_winner_is_an_ordinary_run_and_failures_end_nothing(stiefel, small_f
     output = stiefel("sweep", "--data", small_file, "--out", "run", **SMALL, **SPACE)
     assert "won among 6 trials" in output
     assert "of the trials failed" in output
-    assert "factors (2) cannot exceed depth (1)" in (tmp_path / "run/metrics.json").read_text()
+    assert "factors (2) cannot exceed depth (1)" in stiefel(
+        "sweep", "--data", small_file, "--verbose", **SMALL, **SPACE
+    )
     summary = metrics("run")["sweep"]
     best = max(summary["results"][2:], key=lambda result: result["score"])
     assert summary["winner"] == best["trial"]

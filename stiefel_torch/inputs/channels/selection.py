@@ -97,8 +97,7 @@ class Selection:
 
     def ready(self, data: PanelInputs, min_history: float, device: torch.device = CPU) -> Tensor:
         """(dates, stocks): who has traded on the share `min_history` of the last `depth` dates."""
-        days_traded = Trailing(self.market(data, device).traded).over(self.depth)
-        return days_traded >= least_days(min_history, self.depth)
+        return _has_history(data, self.depth, min_history, device)
 
     def blocks(
         self, data: PanelInputs, stocks: np.ndarray | None = None, device: torch.device = CPU
@@ -148,6 +147,11 @@ def fields_behind(inputs: Sequence[str]) -> list[str]:
 @shared
 def _market_series(data: PanelInputs, depth: int, device: torch.device) -> MarketSeries:
     return MarketSeries(data.panel, depth, device)
+
+
+@shared
+def _has_history(data: PanelInputs, depth: int, min_history: float, device: torch.device) -> Tensor:
+    return Trailing(_market_series(data, depth, device).traded).over(depth) >= least_days(min_history, depth)
 
 
 def _built_in(fields: Collection[str]) -> dict[str, Channel]:

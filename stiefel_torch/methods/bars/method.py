@@ -19,7 +19,7 @@ from stiefel_torch.methods.bars.targets import exposures_of
 from stiefel_torch.methods.base import Checkpoint
 from stiefel_torch.methods.ensemble import models
 from stiefel_torch.methods.ensemble.examples import Examples
-from stiefel_torch.methods.ensemble.fit import fit_ensemble
+from stiefel_torch.methods.ensemble.fit import EnsembleFit, fit_ensemble
 from stiefel_torch.methods.ensemble.objective import Candidate
 from stiefel_torch.methods.ensemble.reading import adding_up, contributions, factors_of, mean_gradient
 
@@ -31,7 +31,7 @@ class ChannelModel(ChannelMethod):
 
     Attributes:
         ensemble: A few such models, whose scores are averaged.
-        held_out: After `fit`, the examples' scores (periods, horizons, stocks), each from the model that held it out.
+        fitted: After `fit`, the candidates that it was made from.
 
     Example:
         >>> model = ChannelModel(ModelSettings(delay=1)).fit(PanelInputs(read_bars("prices/")))
@@ -39,7 +39,7 @@ class ChannelModel(ChannelMethod):
     """
 
     ensemble: FactorModel
-    held_out: Tensor
+    fitted: EnsembleFit
     _effects: np.ndarray  # the first horizon's mean gradient in each input
     _spreads: np.ndarray  # each input's standard deviation
 
@@ -57,10 +57,10 @@ class ChannelModel(ChannelMethod):
             parts=self.parts,
             watch=self._show,
         )
-        self.ensemble, self.held_out = fitted.ensemble.float(), fitted.held_out
+        self.ensemble, self.fitted = models.copied(fitted.ensemble).float(), fitted
         self.training = fitted.training | {"slower_weights": source.slower_weights}
         self._effects, self._spreads = _effects_and_spreads(self.ensemble, source.examples)
-        self.learnt_factors = factors_of(self.ensemble, source.examples, self.held_out)
+        self.learnt_factors = factors_of(self.ensemble, source.examples, fitted.held_out)
         self._arrays = models.to_arrays(self.ensemble) | self.learnt_factors.basis.arrays()
         if self.on_checkpoint and (fitted.share < 1 or fitted.best.step < self.training["steps"]):
             # The curves end at what is kept.

@@ -11,6 +11,7 @@ from stiefel_torch.engine.device import working_set
 
 BLOCKS = 4  # and as many models, so each still learns from three quarters of the periods
 _SAMPLE_PERIODS = 24  # enough for a figure that averages over their stocks too
+_MOST_JUDGED = 2_000_000  # periods times stocks: more would change no choice between candidates
 
 
 class Batch(NamedTuple):
@@ -65,6 +66,20 @@ class Examples:
     def sample(self) -> Batch:
         """A few periods, evenly spread."""
         return self.take(torch.linspace(0, len(self.inputs) - 1, _SAMPLE_PERIODS).long().unique())
+
+    @property
+    def judged_every(self) -> int:
+        """Candidates are judged on one in so many of each block's periods."""
+        return 1 + len(self.inputs) * self.inputs.shape[-1] // _MOST_JUDGED
+
+    def judged(self) -> list[Tensor]:
+        """Those periods of each block."""
+        return [block.held_out[:: self.judged_every] for block in self.blocks()]
+
+    def judged_targets(self) -> tuple[Tensor, Tensor]:
+        """Their targets and their mask."""
+        periods = torch.cat(self.judged()).to(self.mask.device)
+        return self.targets[periods], self.mask[periods]
 
     def blocks(self) -> list[Block]:
         """Blocks of consecutive periods. Training stays `gap` away from each, if that leaves any periods."""

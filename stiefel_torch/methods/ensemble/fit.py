@@ -18,7 +18,7 @@ from stiefel_torch.engine.trainer import Progress
 from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.methods.ensemble.examples import Examples
 from stiefel_torch.methods.ensemble.models import blended, linear_part, made_orthonormal, with_mean_parameters
-from stiefel_torch.methods.ensemble.objective import Candidate, EnsembleObjective
+from stiefel_torch.methods.ensemble.objective import Candidate, EnsembleObjective, held_out_scores
 from stiefel_torch.methods.ensemble.start import block_ridge, starting_ensemble, with_own_head
 from stiefel_torch.methods.ensemble.weighing import network_share
 
@@ -59,6 +59,13 @@ class EnsembleFit(NamedTuple):
     @property
     def held_out(self) -> Tensor:
         return torch.lerp(self.linear.held_out, self.best.held_out, self.share)
+
+    def held_out_since(self, first: int, examples: Examples) -> Tensor:
+        """The same scores for every period from `first` on, and not only for those that were judged."""
+        periods = [block.held_out[block.held_out >= first] for block in examples.blocks()]
+        heads = [(self.best.ensemble, self.share), (self.linear.ensemble, 1 - self.share)]
+        parts = [share * torch.cat(held_out_scores(head, examples, periods)) for head, share in heads if share]
+        return torch.stack(parts).sum(0).cpu()
 
 
 def fit_ensemble(

@@ -1,6 +1,6 @@
 """What an ensemble's training minimises, and how it is judged on the blocks that its models hold out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
 
     Attributes:
         ensemble: On the CPU. Each model's scores have a variance of one in its block.
-        held_out: Each period's scores (periods, outputs, stocks) from the model that held it out, on the CPU.
+        held_out: Each judged period's scores (periods, outputs, stocks) from the model that held it out, on the CPU.
         loss: The loss of those scores, with any penalty. A cosine is raised by what averaging the models will add.
     """
 
@@ -68,15 +68,13 @@ class EnsembleObjective(Objective):
 
     @torch.no_grad()
     def judge(self, step: int, ensemble: FactorModel) -> Candidate:
-        targets, mask = self._examples.targets, self._examples.mask
-        held_out, scales = [], []
-        for position, block in enumerate(self._blocks):
-            model = one_model(ensemble, position)
-            scores = torch.cat([model.score(part.inputs)[0] for part in self._examples.in_parts(block.held_out)])
-            counted = mask[block.held_out.to(mask.device)]
-            variance = self._as_scored(scores, counted).square().sum((0, 2)) / counted.sum((0, 2))
-            held_out.append(scores)
-            scales.append(reciprocal(variance.sqrt()))
+        judged = self._examples.judged()
+        targets, mask = self._examples.judged_targets()
+        held_out = held_out_scores(ensemble, self._examples, judged)
+        scales = [
+            reciprocal((self._as_scored(scores, counted).square().sum((0, 2)) / counted.sum((0, 2))).sqrt())
+            for scores, counted in zip(held_out, mask.split([len(periods) for periods in judged]), strict=True)
+        ]
 
         loss = self._mean_loss(torch.cat(held_out)[None], targets[None], mask[None])
         loss += self.parts.mean_penalty(ensemble.A, ensemble.beta)
@@ -102,6 +100,16 @@ class EnsembleObjective(Objective):
             return values.transpose(1, 2).flatten(0, 1)
 
         return self._losses(as_cases(self._as_scored(scores, mask)), as_cases(targets), as_cases(mask)).mean()
+
+
+@torch.no_grad()
+def held_out_scores(ensemble: FactorModel, examples: Examples, periods: Sequence[Tensor]) -> list[Tensor]:
+    """Each model's scores (periods, outputs, stocks) on its own of `periods`."""
+    scores = []
+    for position, own in enumerate(periods):
+        model = one_model(ensemble, position).to(examples.targets)
+        scores.append(torch.cat([model.score(part.inputs)[0] for part in examples.in_parts(own)]))
+    return scores
 
 
 def _endless_batches(periods: Tensor, size: int, seed: int) -> Iterator[Tensor]:

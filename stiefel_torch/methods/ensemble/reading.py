@@ -47,7 +47,7 @@ def factors_of(
         covariance=(inputs @ inputs.T).numpy(),
         lean=(inputs @ scores).numpy(),
         count=count,
-        has_skill=bool(cosines.mean() > _CLEAR_SKILL * standard_error(cosines, examples.gap)),
+        has_skill=bool(cosines.mean() > _CLEAR_SKILL * standard_error(cosines, examples)),
     )
     return Factors(basis, centre.numpy(), whitening.numpy())
 

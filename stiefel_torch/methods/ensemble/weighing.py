@@ -21,19 +21,20 @@ def network_share(network: Candidate, linear: Candidate, examples: Examples) -> 
     """The probability that the network is the better head, by its lead on the blocks that were held out."""
     lead = linear.loss - network.loss
     by_period = (held_out_cosines(network.held_out, examples) - held_out_cosines(linear.held_out, examples)).mean(1)
-    error = standard_error(by_period, examples.gap)
-    head_start = min(math.log2(len(by_period) / EVEN_ODDS_AT), _MOST_HEAD_START)
+    error = standard_error(by_period, examples)
+    head_start = min(math.log2(len(examples.inputs) / EVEN_ODDS_AT), _MOST_HEAD_START)
     share = NormalDist().cdf(lead / error + head_start) if error > 0 else 0.0
     return float(round(share)) if min(share, 1 - share) < _LEAST_SHARE else share
 
 
-def standard_error(by_period: Tensor, gap: int) -> float:
+def standard_error(by_period: Tensor, examples: Examples) -> float:
     """That of the mean, from spans of periods that are long enough for their targets hardly to overlap."""
-    spans = by_period.tensor_split(min(max(len(by_period) // (gap + 1), _FEWEST_SPANS), len(by_period)))
+    spans = by_period.tensor_split(min(max(len(examples.inputs) // (examples.gap + 1), _FEWEST_SPANS), len(by_period)))
     means = torch.stack([span.mean() for span in spans])
     return float(means.std()) / math.sqrt(len(means)) if len(means) > 1 else math.inf
 
 
 def held_out_cosines(scores: Tensor, examples: Examples) -> Tensor:
-    """(periods, outputs), for `scores` on the CPU."""
-    return cosine(demean(scores, examples.mask.cpu()), examples.targets.cpu())
+    """(periods, outputs), for `scores` of the judged periods on the CPU."""
+    targets, mask = examples.judged_targets()
+    return cosine(demean(scores, mask.cpu()), targets.cpu())
