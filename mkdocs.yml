@@ -12,35 +12,30 @@ theme:
   features: [content.code.copy, navigation.sections, navigation.footer]
 
 nav:
-  - Start:
+  - Guides:
       - Overview: index.md
       - install.md
-      - tutorial.md
       - challenge.md
-  - The model:
-      - method.md
-      - goals.md
-      - bars.md
-      - trading.md
+      - research.md
       - fund.md
-      - Feature tables: ranking.md
-  - Data and evidence:
-      - data.md
-      - Doubtful values: doubts.md
-      - Members, groups and holdings: lists.md
-      - validation.md
-      - readings.md
-      - report.md
-  - Reference:
-      - runs.md
-      - sweeps.md
-      - config.md
-      - api.md
-      - speed.md
-      - changelog.md
-  - Your own ideas:
       - extending.md
-      - Examples: [own_loss.md, own_optimizer.md, own_model.md]
+      - Examples: [own_head.md, own_loss.md, own_optimizer.md, own_model.md]
+      - glossary.md
+      - evidence.md
+  - Details:
+      - details/files.md
+      - details/model.md
+      - details/validation.md
+      - details/trading.md
+      - details/tables.md
+      - details/runs.md
+  - Reference:
+      - reference/commands.md
+      - reference/config.md
+      - reference/python.md
+      - reference/channels.md
+  - The project:
+      - changelog.md
       - architecture.md
       - contributing.md
 
@@ -58,18 +53,3 @@ markdown_extensions:
 
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            extensions: [docs/site_docstrings.py]
-            heading_level: 3
-            docstring_section_style: list
-            members_order: source
-            merge_init_into_class: true
-            separate_signature: true
-            show_bases: false
-            show_root_heading: true
-            show_root_full_path: false
-            show_source: false

@@ -1,4 +1,4 @@
-"""The figures of docs/bars.md.
+"""The figures on bars in docs/evidence.md.
 
     python benchmarks/bars.py rivals     the model beside qlib's LightGBM and a tuned one
     python benchmarks/bars.py ideas      what each idea adds

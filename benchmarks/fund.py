@@ -1,11 +1,13 @@
-"""The figures of docs/fund.md.
+"""The fund's figures in docs/evidence.md.
 
-    python benchmarks/fund.py results PANEL_FOLDER...    a long-only fund and a long-short book, on the test years
+    python benchmarks/fund.py results PANEL_FOLDER...    a long-only fund and a long-short book, on the test years;
+                                                         writes the README's picture as fund.png
     python benchmarks/fund.py speed CVXPORTFOLIO_PYTHON  a backtest beside cvxportfolio's, on the same problems
 
 PANEL_FOLDER is as for trading.py. CVXPORTFOLIO_PYTHON has cvxportfolio installed. Run it on one thread.
 """
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import YearLocator
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from stiefel_torch import StiefelFactors, read_bars, simulate_bars, validate
 from stiefel_torch.config.book import BookSettings
@@ -24,6 +29,7 @@ from stiefel_torch.portfolio.books import Terms, policy_for
 from stiefel_torch.portfolio.market import HISTORY, Market
 from stiefel_torch.portfolio.positions import simulate
 from stiefel_torch.portfolio.skill import Skill
+from stiefel_torch.report.charts import BLUE, GREY
 
 MANDATE = {"long_only": True, "max_weight": 0.02, "tracking_error": 0.05}
 CAPITAL = 0.0025  # of what the members trade in a day
@@ -38,7 +44,7 @@ def capital_of(panel, row: int) -> float:
 
 def results(*folders: str) -> None:
     """One fit before the test years, traded by the product's own backtester."""
-    rows = {}
+    rows, gains = {}, {}
     for folder in map(Path, folders):
         panel = read_bars(folder / "bars.parquet", universe=folder / "universe.csv")
         test_from = (folder / "test_from.txt").read_text().strip()
@@ -48,12 +54,38 @@ def results(*folders: str) -> None:
         capital = capital_of(panel, panel.returns.index.searchsorted(test_from))
         books = hedged.traded_again(book=MANDATE | {"capital": capital}).books
         flat = {hedged.model: 0 * hedged.predictions[hedged.model]}
-        passive = replace(hedged, predictions=flat).traded_again(book=MANDATE | {"capital": capital}).books.fund
+        passive = replace(hedged, predictions=flat).traded_again(book=MANDATE | {"capital": capital}).books
         long_short = hedged.books.headline.reindex([hedged.model], columns=["sharpe", "sharpe_high"]).iloc[0]
         figures = {name: value for name, value in books.fund.items() if name != "benchmark" and "_low" not in name}
-        rows[folder.name] = figures | dict(long_short) | {"pays": books.pays, "no view": passive["excess_return"]}
+        rows[folder.name] = figures | dict(long_short) | {"pays": books.pays, "no view": passive.fund["excess_return"]}
+        gains[folder.name] = pd.DataFrame({"fund": gain_of(books), "the same fund with no view": gain_of(passive)})
         print(folder.name, books.capacity.round(4).to_string(), sep="\n", flush=True)
     print(pd.DataFrame(rows).T.infer_objects().round(3).to_string())
+    draw(gains).savefig("fund.png", dpi=110)
+
+
+def gain_of(books) -> pd.Series:
+    """The fund's net value over its benchmark's, less one."""
+    values = books.net_value.set_index(pd.to_datetime(books.net_value["date"]))
+    return values["fund"] / values["benchmark"] - 1
+
+
+def draw(gains: dict[str, pd.DataFrame]) -> Figure:
+    figure = Figure((9, 4.6), layout="constrained")
+    grid = figure.subplots(2, math.ceil(len(gains) / 2), sharey=True, squeeze=False)
+    for axes, (name, lines) in zip(grid.T.flat, gains.items(), strict=False):
+        for (label, line), colour in zip(lines.items(), (BLUE, GREY), strict=True):
+            axes.plot(line, label=label, color=colour, lw=1.3)
+        axes.axhline(0, color="black", lw=0.6)
+        axes.set_title(f"{name.split('_')[0].upper()}, from {lines.index[0].year}", loc="left", fontsize=10)
+        axes.xaxis.set_major_locator(YearLocator())
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.spines[["top", "right"]].set_visible(False)
+    grid[0, -1].legend(frameon=False)
+    figure.suptitle(
+        "A long-only fund's gain over its benchmark, after costs and impact, on held-out years", fontsize=11
+    )
+    return figure
 
 
 def timed_beside_cvxportfolio(stocks: int, days: int, python: str) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/goals.md, in a few minutes.
+"""Prints the plain filter's tables for docs/evidence.md, in a few minutes.
 
     STIEFEL_DATA=FOLDER python benchmarks/generalisation.py [transfer] [forecast] [ideas]
 

@@ -1,4 +1,4 @@
-"""The figures of docs/ranking.md. Times are CPU seconds on one thread. Brackets hold standard errors.
+"""The figures on tables in docs/evidence.md. Times are CPU seconds on one thread; brackets hold standard errors.
 
 python -m benchmarks.ranking daily FOLDER   FOLDER/PANEL/table.parquet beside qlib's scores; needs STIEFEL_DATA
 python -m benchmarks.ranking half_years     `stiefel` against `ridge` on six tables; needs STIEFEL_DATA

@@ -1,6 +1,6 @@
-"""Times every command and estimator beside the alternatives, with peak memory. Prints the tables of docs/speed.md.
+"""Times every command and estimator beside the alternatives, with peak memory. For docs/evidence.md.
 
-    python benchmarks/speed.py [python] [commands] [scaling] [real]
+    python benchmarks/speed.py [python] [commands] [scaling] [real] [universe]
 
 With no argument, all of them. Each case runs in a process of its own, on a seeded simulated market; `real` reads
 STIEFEL_DATA. It needs Linux or macOS, 16 GB of memory, and an otherwise idle machine.
@@ -156,6 +156,16 @@ def real() -> None:
         row(" ".join(words), file, command(*filled, "--data", path, "--out", Path(SCRATCH.name, file)))
 
 
+def universe() -> None:
+    size = 7200, 2520
+    home = Path(SCRATCH.name, "qlib")
+    process(Path(__file__).with_name("qlib_folders.py"), *size, home)
+    header("`train` on a qlib folder, with a universe of 300", "Time")
+    for name in ("members", "all"):
+        settings = "--set=delay=1", "--set=data.universe=index"
+        row(name, command("train", "--data", home / name, *settings, "--out", home / f"run of {name}"))
+
+
 def scaling() -> None:
     header("Fit", "10x the stocks of 300 x 5,000", "10x the days of 300 x 5,000", "Peak MB at 3,000 x 5,000")
     for goal in GOALS:
@@ -165,7 +175,7 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    SECTIONS = {section.__name__: section for section in (python, commands, real, scaling)}
+    SECTIONS = {section.__name__: section for section in (python, commands, real, universe, scaling)}
     chosen = sys.argv[1:] or list(SECTIONS)
     if not set(chosen) <= set(SECTIONS):
         raise SystemExit(__doc__)

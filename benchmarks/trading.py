@@ -1,4 +1,4 @@
-"""The figures of docs/trading.md.
+"""The long-short figures in docs/evidence.md.
 
     python benchmarks/trading.py goal PANEL_FOLDER...                       the trade goal beside its rivals' scores
     python benchmarks/trading.py fair RUNS DEPTH                            how often it pays on fair games

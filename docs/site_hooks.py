@@ -38,6 +38,6 @@ def on_page_markdown(markdown, page, config, files):
         if not path.exists():
             return link[0]  # for MkDocs to report
         name = path.relative_to(DOCS).as_posix() if DOCS in path.parents else names.get(path)
-        return f"[{text}]({name}{anchor})" if name else text
+        return f"[{text}]({'../' * page.file.src_uri.count('/')}{name}{anchor})" if name else text
 
     return LINK.sub(relinked, markdown)

@@ -12,7 +12,7 @@ settings.load_profile("quick")
 def real_data():
     folder = os.environ.get("STIEFEL_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("needs real data: point STIEFEL_DATA at a folder laid out as docs/goals.md describes")
+        pytest.skip("needs real data: point STIEFEL_DATA at a folder laid out as docs/evidence.md describes")
     return Path(folder)
 
 

@@ -117,7 +117,9 @@ def compare(runs: Annotated[list[Path], typer.Argument(help="Finished runs' fold
 
 
 @app.command()
-def score(submission: Path, data: NeededData, overrides: Set = None) -> None:
+def score(
+    submission: Annotated[Path, typer.Argument(help="A submission.csv.")], data: NeededData, overrides: Set = None
+) -> None:
     """Score a submission by the challenge's rule."""
     from stiefel_torch.config.run import data_settings
 
@@ -130,7 +132,9 @@ def score(submission: Path, data: NeededData, overrides: Set = None) -> None:
 
 
 @app.command()
-def inspect(file: Path, overrides: Set = None) -> None:
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A file or folder of prices or returns.")], overrides: Set = None
+) -> None:
     """Say what is read from a data file, and what is set aside."""
     from stiefel_torch.config.run import data_settings
 

@@ -12,7 +12,7 @@ from stiefel_torch.portfolio.skill import Skill, standardised
 
 TRACKING_ERROR = 0.05  # of a long-only fund whose mandate names none
 _GROSS = 2.0  # long 1 and short 1
-# These were chosen on the years before the tests of six panels; see docs/fund.md.
+# These were chosen on the years before the tests of six panels; see docs/evidence.md.
 _FULL_RISK_AT = 1.4  # the information ratio before costs at which a book takes all the risk that it may
 _RISK_MARGIN = 1.1  # an optimiser leans on its risk model's errors, so its real risk is this much higher
 _USUAL_RISK = 2.25  # a book of n stocks, long 1 and short 1, has this over √n of a stock's own volatility

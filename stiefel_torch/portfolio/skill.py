@@ -6,7 +6,7 @@ import numpy as np
 
 from stiefel_torch.maths.cross_section import inner, reciprocal, z_score
 
-# These were chosen on the years before the tests of six panels; see docs/fund.md.
+# These were chosen on the years before the tests of six panels; see docs/evidence.md.
 _HOLDING = 20  # periods: each later return counts a twentieth less, since the position may be gone by then
 _KEPT = 0.4  # of the measured gain: a position must be closed again too, and skill fades out of sample
 _USUAL_GAIN = 0.3  # what real forecasts earn, in volatilities; a gain that is measured more roughly counts less

@@ -46,7 +46,7 @@ def factor_table(
     time: Timeline | None,
     span: int = 1,
 ) -> pd.DataFrame:
-    """Rows of `factor`, `view`, `label`, `mean`, `low` and `high`. docs/reference/runs.md lists the views.
+    """Rows of `factor`, `view`, `label`, `mean`, `low` and `high`. docs/details/runs.md lists the views.
 
     Args:
         final: The factors of the last fit.

@@ -18,7 +18,7 @@ from stiefel_torch.validation.views.timeline import Timeline
 
 SCORE_COLUMNS = ["protocol", "method", "metric", "treatment", "period", "value"]
 
-# The keys of `Result.tables`, which are their files' names. docs/runs.md and docs/ranking.md say what each holds.
+# The keys of `Result.tables`, which are their files' names. docs/details/runs.md says what each holds.
 DAILY, DOUBTFUL, LAG_SHAPES = "daily.parquet", "doubtful.csv", "lag_shapes.parquet"
 FACTORS = "factors.parquet"
 SCORES, LOADINGS, BETAS, TRADED = "scores.csv", "loadings.csv", "betas.csv", "traded.parquet"

@@ -1,8 +1,8 @@
-"""The examples in the docstrings that docs/api.md shows."""
+"""The examples in the docstrings that the Python reference shows."""
 
 import doctest
 import pkgutil
-import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,8 @@ import pytest
 import stiefel_torch
 from stiefel_torch.data.ranking_simulated import simulated_table
 
-PAGE = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
-DOCUMENTED = re.findall(r"^::: (\S+)", PAGE, re.MULTILINE)
+SECTIONS = runpy.run_path(str(Path(__file__).parents[2] / "docs/write_reference.py"))["PYTHON"]
+DOCUMENTED = [f"stiefel_torch{path}" for entries in SECTIONS.values() for path in entries]
 
 
 class WhereShown(doctest.OutputChecker):
@@ -23,7 +23,7 @@ class WhereShown(doctest.OutputChecker):
 
 
 def test_every_public_name_is_in_the_reference():
-    assert {f"stiefel_torch.{name}" for name in stiefel_torch.__all__} <= set(DOCUMENTED)
+    assert {f"stiefel_torch:{name}" for name in stiefel_torch.__all__} <= set(DOCUMENTED)
 
 
 @pytest.mark.usefixtures("among_samples")

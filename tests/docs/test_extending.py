@@ -17,7 +17,7 @@ from stiefel_torch import load_run, simulate_bars, simulate_market
 from stiefel_torch.data.ranking_simulated import simulated_table
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8").partition("## By name")[2]
 SMALL = "--set depth=30 --set validation.folds=0 --set validation.refits=2 --set baseline.draws=10"
 RUN_EACH = """
 import json, sys
@@ -56,10 +56,11 @@ def runs(folder):
     table.to_csv(folder / "table.csv", index=False)
     on_returns = f"--data returns.csv {SMALL}"
     options = dict.fromkeys(["loss", "optimizer", "goal"], on_returns)
-    options |= {"channel": f"--data bars.csv {SMALL} --set head=linear", "method": "--data table.csv"}
+    on_bars = f"--data bars.csv {SMALL} --set training.steps=20"
+    options |= {"channel": f"{on_bars} --set head=linear", "head": on_bars, "method": "--data table.csv"}
     commands = zip(re.findall(r"```sh\nstiefel (.*)", PAGE), options.items(), strict=True)
     arguments = [shlex.split(f"{command} {more} --out {name}") for command, (name, more) in commands]
-    arguments.append(["predict", "channel", "--data", "bars.csv"])
+    arguments += [["predict", name, "--data", "bars.csv"] for name in ("channel", "head")]
     # `python -c` looks in the working folder first, so it finds that package.
     subprocess.run([sys.executable, "-c", RUN_EACH, json.dumps(arguments)], cwd=folder, check=True)
     return {name: load_run(folder / name) for name in options}
@@ -72,6 +73,10 @@ def test_it_finds_the_planted_signal(runs, recipe):
 
 def test_each_changes_the_fit(runs):
     assert len({runs[recipe].table["mean"].iloc[0] for recipe in ("loss", "optimizer", "goal")}) == 3
+
+
+def test_the_head_is_used(runs):
+    assert "aten.tanh" in runs["head"].arrays["head 0/graph"].tobytes().decode()
 
 
 def test_the_channel_is_read(runs):

@@ -18,8 +18,8 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.trials import trials_of
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-TESTED_APART = {"tutorial.md", "extending.md", "challenge.md", "method.md", "runs.md"}
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+TESTED_APART = {"research.md", "fund.md", "extending.md", "challenge.md", "model.md", "runs.md", "README.md"}
 
 
 def blocks(page, language):
@@ -41,7 +41,7 @@ def test_the_python_blocks_run(page):
 
 
 def test_the_method_examples_learn(capsys):
-    run("method.md")
+    run("model.md")
     later_dates, own_loop = map(float, capsys.readouterr().out.split())
     assert later_dates > 0.02
     returns = simulate_market()
@@ -77,10 +77,16 @@ def test_the_commands_have_these_options_and_settings(page):
 
 
 def test_the_sweep_example_is_valid():
-    trials = trials_of(TrainConfig.parse(tomllib.loads(blocks("sweeps.md", "toml")[0])))
+    trials = trials_of(TrainConfig.parse(tomllib.loads(blocks("validation.md", "toml")[0])))
     assert [trial.error for trial in trials] == [None] * 40
 
 
-def test_the_config_reference_is_current():
-    page = runpy.run_path(str(ROOT / "docs/write_config.py"))["page"]()
-    assert page == PAGES["config.md"].read_text("utf-8"), "run python docs/write_config.py"
+def test_the_reference_is_current():
+    for path, text in runpy.run_path(str(ROOT / "docs/write_reference.py"))["pages"]().items():
+        assert text == path.read_text("utf-8"), "run python docs/write_reference.py"
+
+
+def test_the_readmes_ten_lines_are_the_model():
+    names = run("README.md")
+    returns = names["R"].numpy()
+    assert -names["loss"].item() == pytest.approx(StiefelFactors("in_sample").fit(returns).score(returns), abs=2e-3)

@@ -31,9 +31,9 @@ class _Plan(NamedTuple):
     candidates: int
 
 
-# These were chosen on the training years of three markets; see docs/bars.md. A linear head starts near its optimum.
+# These were chosen on the training years of three markets; see docs/evidence.md.
 _NETWORK = _Plan((0.3, 0.003), 1.0, 5)
-_LINEAR = _Plan((0.02, 0.003), 0.05, 1)
+_LINEAR = _Plan((0.02, 0.003), 0.05, 1)  # it starts near its optimum
 _PASSES_BEFORE_STOPPING = 8  # until then, a worse candidate is more likely the noise of the steps than overfitting
 
 

@@ -17,7 +17,7 @@ _SHRINKAGES = 0.01 * 3.0 ** torch.arange(9, dtype=torch.float64)  # from nearly 
 _COVARIANCE_CELLS = 40_000  # of each block: covariances are far larger than their noise, unlike those with the target
 _LEAST_SPREAD = 1e-3  # of an input's size: half precision cannot tell less from a constant
 
-# These were chosen on the training years of three markets; see docs/bars.md.
+# These were chosen on the training years of three markets; see docs/evidence.md.
 _UNITS = 32
 _DAMPING = 2.0  # whitening leaves alone the directions with less than this many inputs' worth of variance
 _LINEAR_SIZE, _BIAS_SIZE, _OUTPUT_SIZE = 0.5, 0.5, 0.2

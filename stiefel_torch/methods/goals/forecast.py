@@ -20,7 +20,7 @@ from stiefel_torch.methods.goals.posterior import posterior
 from stiefel_torch.methods.goals.scaling import soft_clip, standardise
 from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
-# These four were chosen on the daily markets of docs/goals.md.
+# These four were chosen on the daily markets of docs/evidence.md.
 _HALF_LIVES, _LEAST_HALF_LIFE = 6, 170  # `auto` fits this many into the days predicted, unless they would be shorter
 # A lag's gain is the share of its measured correlation that the posterior believes. Every lag keeps a little, so that
 # the optimiser can reach any filter, and horizons that must share factors are compared fairly at all lags. That least

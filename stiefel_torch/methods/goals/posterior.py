@@ -15,7 +15,7 @@ from stiefel_torch.config.goals import GoalSettings
 from stiefel_torch.methods.goals.correlations import LagCorrelations
 
 # Each table gives the values that `auto` weighs, with their prior probabilities. They were chosen on the markets of
-# docs/goals.md, and leave some weight on effects far larger than any found there.
+# docs/evidence.md, and leave some weight on effects far larger than any found there.
 _REVERSALS = {0.04: 0.2, 0.02: 0.6, 0.0: 0.2}
 _MOMENTA = {0.0008: 0.97, 0.0: 0.03}
 _SPREADS = {0.012: 0.8, 0.03: 0.17, 0.1: 0.025, 0.3: 0.005}

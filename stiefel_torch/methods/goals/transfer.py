@@ -24,7 +24,7 @@ from stiefel_torch.methods.goals.posterior import posterior
 from stiefel_torch.methods.goals.scaling import Scaled, soft_clip, standardise
 from stiefel_torch.methods.goals.training_set import TrainingSet, plain_set
 
-# Both were chosen on the challenge's training set and the markets of docs/goals.md.
+# Both were chosen on the challenge's training set and the markets of docs/evidence.md.
 _SPECIFIC_CLIP = 3.0  # times `clip`: large moves say little of other stocks' moves, but much of their autocorrelation
 _HALF_RAW = 50  # the number of stocks at which volatility counts with half its true power of two
 

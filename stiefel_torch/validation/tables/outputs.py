@@ -1,4 +1,4 @@
-"""A ranking's refits as the tables that its run saves. docs/ranking.md says what each holds."""
+"""A ranking's refits as the tables that its run saves. docs/details/runs.md says what each holds."""
 
 from collections.abc import Mapping, Sequence
 

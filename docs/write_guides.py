@@ -1,20 +1,26 @@
-"""Runs the tutorial, and rewrites the output that it shows: python docs/write_tutorial.py
+"""Runs the guides, and rewrites the output that they show: python docs/write_guides.py [GUIDE...]
 
 A `text` block shows parts of what the block before it printed, with a line of `…` between parts. Each part keeps its
-length, and is replaced by the printed lines that are most like it.
+length, and is replaced by the printed lines that are most like it. A `toml` block is saved under the
+guide's name. The challenge's guide needs STIEFEL_DATA.
 """
 
 import contextlib
 import io
+import os
 import re
 import shlex
+import shutil
+import sys
 import tempfile
 from difflib import SequenceMatcher
 from pathlib import Path
 
 from stiefel_torch.cli.main import app
 
-PAGE = Path(__file__).resolve().with_name("tutorial.md")
+DOCS = Path(__file__).resolve().parent
+GUIDES = ("challenge", "research", "fund", "extending")
+TESTED_APART = "## By name"  # its recipes need a package of their own
 BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.DOTALL)
 GAP = "…\n"
 
@@ -40,20 +46,26 @@ def most_like(part: str, printed: list[str]) -> str:
     return max(runs, key=lambda run: SequenceMatcher(None, without_figures(run).split(), wanted, False).ratio())
 
 
-def page() -> str:
-    """The page as it should be. Its commands run in the working folder."""
+def page(guide: str) -> str:
+    """The guide as it should be. Its commands run in the working folder."""
     names, printed = {}, []
+    if guide == "challenge":
+        shutil.copy(Path(os.environ["STIEFEL_DATA"], "challenge/X_train.csv"), ".")
 
     def refreshed(block: re.Match) -> str:
         language, code = block.groups()
         if language == "text":
             return f"```text\n{GAP.join(most_like(part, printed) for part in code.split(GAP))}```"
+        if language == "toml":
+            Path(f"{guide}.toml").write_text(code, encoding="utf-8")
         printed[:] = printed_by(language, code, names)
         return block[0]
 
-    return BLOCK.sub(refreshed, PAGE.read_text(encoding="utf-8"))
+    text, *rest = (DOCS / f"{guide}.md").read_text(encoding="utf-8").partition(TESTED_APART)
+    return "".join([BLOCK.sub(refreshed, text), *rest])
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        PAGE.write_text(page(), encoding="utf-8")
+    for name in sys.argv[1:] or GUIDES:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            (DOCS / f"{name}.md").write_text(page(name), encoding="utf-8")
