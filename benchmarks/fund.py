@@ -26,7 +26,7 @@ from stiefel_torch.config.book import BookSettings
 from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.portfolio.accounts import accounts_of
 from stiefel_torch.portfolio.books import Terms, policy_for
-from stiefel_torch.portfolio.market import HISTORY, Market
+from stiefel_torch.portfolio.market import HISTORY_ROWS, Market
 from stiefel_torch.portfolio.positions import simulate
 from stiefel_torch.portfolio.skill import Skill
 from stiefel_torch.report.charts import BLUE, GREY
@@ -90,9 +90,9 @@ def draw(gains: dict[str, pd.DataFrame]) -> Figure:
 
 def timed_beside_cvxportfolio(stocks: int, days: int, python: str) -> dict[str, float]:
     """Our time includes estimating risk and costs, which cvxportfolio is handed. It gets its fastest solver."""
-    panel, draw = simulate_bars(stocks, HISTORY + days), np.random.default_rng(0)
+    panel, draw = simulate_bars(stocks, HISTORY_ROWS + days), np.random.default_rng(0)
     scores = pd.DataFrame(draw.normal(size=(days, stocks))).ewm(alpha=0.15).mean().to_numpy(np.float32)
-    book = BookSettings(**MANDATE, capital=capital_of(panel, HISTORY), half_spread_bps=0.0)
+    book = BookSettings(**MANDATE, capital=capital_of(panel, HISTORY_ROWS), half_spread_bps=0.0)
 
     def backtest():
         market = Market(panel, days, book)

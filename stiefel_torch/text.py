@@ -55,3 +55,11 @@ def _rows(columns: "Sequence[pd.Series]") -> str:
 
 def _starts_formula(text: str) -> bool:
     return text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS)
+
+
+def periods_text(count: int) -> str:
+    return "1 period" if count == 1 else f"{count} periods"
+
+
+def delay_text(delay: int) -> str:
+    return f"{periods_text(delay)} late" if delay else "without delay"

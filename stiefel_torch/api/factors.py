@@ -253,7 +253,7 @@ def make_channels(
     Example:
         >>> from stiefel_torch import make_channels, simulate_bars
         >>> make_channels(simulate_bars(10, 200))["overnight return (4)"].unstack().shape
-        (75, 10)
+        (76, 10)
     """
     settings = ModelSettings.parse(plain({"inputs": inputs, "depth": depth, "min_history": min_history, "factors": 1}))
     data = PanelInputs(panel_for(bars, settings, marks=False))

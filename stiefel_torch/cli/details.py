@@ -7,6 +7,7 @@ import pandas as pd
 
 from stiefel_torch.cli.display import interval, number, say, show_table
 from stiefel_torch.config.run import RANDOM_SEARCH
+from stiefel_torch.text import delay_text
 from stiefel_torch.validation.books.result import Books, estimate_in
 from stiefel_torch.validation.estimates import ProtocolScores
 from stiefel_torch.validation.readings import interval_text
@@ -57,7 +58,7 @@ def has_profits(books: Books) -> bool:
 
 def book_terms(books: Books) -> str:
     delay = books.headline["delay"].iloc[0]
-    return f"{f'{delay} late' if delay else 'on time'}, at {books.cost_bps:g} bp"
+    return f"{delay_text(delay)}, at {books.cost_bps:g} bp"
 
 
 def book_cells(row: pd.Series) -> list[str]:
@@ -104,7 +105,7 @@ def _show_scores(result: Result) -> None:
         # Beside held-out scores, the baselines' in-sample ones only show how far each overfits. metrics.json has them.
         is_brief = protocol.name == IN_SAMPLE and protocol is not scored[0]
         sections.append(_score_rows(protocol, {result.model, RANDOM_SEARCH} if is_brief else protocol.scores))
-    show_table(["", "mean cosine", "ICIR", ">0", "IC", "rank IC", "model's edge"], sections)
+    show_table(["", "mean cosine", "ICIR", ">0", "IC", "rank IC", "model's lead"], sections)
     say("", *(f"{protocol.title.capitalize()}: {protocol.meaning}" for protocol in result.protocols.values()))
     say("±: 95% interval. ICIR: mean over standard deviation. >0: share of periods. Edge: the paired difference.")
     if any(len(protocol.treatments) > 1 for protocol in scored):

@@ -1,6 +1,7 @@
 """The terminal: plain text, tables and progress. Nothing printed here is read as markup, or can steer the terminal."""
 
 import io
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -54,7 +55,7 @@ def show_csv(frame: "pd.DataFrame") -> None:
 
 
 def number(value: float | None, form: str = ".4f") -> str:
-    return "-" if value is None else format(value, form)
+    return "-" if value is None or math.isnan(value) else format(value, form)
 
 
 def interval(estimate: "Estimate | None") -> str:

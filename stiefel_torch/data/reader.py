@@ -19,7 +19,7 @@ from stiefel_torch.data.layouts.adjustment import adjust
 from stiefel_torch.data.layouts.arrange import arrange
 from stiefel_torch.data.layouts.folder import read_folder, ticker_of
 from stiefel_torch.data.layouts.qlib import is_qlib_folder, read_qlib
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog
 from stiefel_torch.data.lists.benchmark import holds_weights, with_benchmark_weights
 from stiefel_torch.data.lists.groups import with_groups
 from stiefel_torch.data.lists.tickers import positions_among
@@ -95,7 +95,7 @@ def read_panel(
 
     `members_only` leaves out the stocks that are never in the universe, unless a benchmark's file may name them.
     """
-    reading = Reading(inputs)
+    reading = ReadLog(inputs)
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
     universe = settings.universe if universe is None else universe
     members_only &= universe is not None and not Path(settings.benchmark or "").expanduser().is_file()
@@ -158,7 +158,7 @@ def _check_inputs(fields: list[str], inputs: Sequence[str]) -> None:
             )
 
 
-def _read_quotes(path: Path, reading: Reading, settings: DataSettings) -> Quotes:
+def _read_quotes(path: Path, reading: ReadLog, settings: DataSettings) -> Quotes:
     with naming(path):
         if is_qlib_folder(path):
             return read_qlib(path, reading, settings)
@@ -167,7 +167,7 @@ def _read_quotes(path: Path, reading: Reading, settings: DataSettings) -> Quotes
     return read_folder(path, reading, settings)
 
 
-def _frame_quotes(frame: Any, reading: Reading, settings: DataSettings) -> Quotes:
+def _frame_quotes(frame: Any, reading: ReadLog, settings: DataSettings) -> Quotes:
     with naming(_FRAME):
         with unreadable_as("a table"):
             table = frame_table(frame)

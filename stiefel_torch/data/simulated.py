@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog
 from stiefel_torch.data.lists.groups import with_groups
 from stiefel_torch.data.lists.universe import with_universe
 from stiefel_torch.data.market.build import build_panel
@@ -102,7 +102,7 @@ def simulate_bars(
     }
     fields = {name: np.asfortranarray(values, np.float32) for name, values in bars.items()}
     quotes = Quotes(np.asfortranarray(close), *_labels(rows, stocks), fields, adjusted=True)
-    return build_panel(quotes, Reading(layout="simulated"), DataSettings(values="prices"), SOURCE)
+    return build_panel(quotes, ReadLog(layout="simulated"), DataSettings(values="prices"), SOURCE)
 
 
 def _shocks(generator: np.random.Generator, *shape: int) -> np.ndarray:

@@ -16,14 +16,15 @@ from stiefel_torch.maths.cross_section import reciprocal
 
 # Factors on which the halves agree by this much came back with another seed, with a correlation of 0.8 or more.
 _STEADY = 0.7
+CLEAR_SKILL = 3.5  # standard errors; the held-out blocks also made every choice, so a fair game reaches about 1
 
 
 class Basis(NamedTuple):
     """A model's factors, as a run keeps them.
 
     Attributes:
-        loadings: (inputs, factors), orthonormal. The first factor rises with the score, and the others have their
-            largest loadings positive.
+        loadings: (inputs, factors), orthonormal. The first factor rises with the score, and the others with their
+            largest loadings.
         importance: Each factor's share of the score's squared gradient.
         steadiness: How well two halves of the model agree on each factor, from 0 to 1.
         steady: Whether each is more than noise.
@@ -73,21 +74,21 @@ class Factors(NamedTuple):
 def leading_factors(
     span: np.ndarray,
     gradients_of: Callable[[list[int]], np.ndarray],
-    members: int,
+    models: int,
     covariance: np.ndarray,
-    lean: np.ndarray,
+    score_covariance: np.ndarray,
     count: int,
-    has_skill: bool = True,
+    has_skill: bool,
 ) -> Basis:
     """The `count` directions in which a score changes most.
 
     Args:
         span: (inputs, directions), orthonormal. All gradients lie in it, and the other arguments are in its terms.
-        gradients_of: The score's gradients (rows, directions), by some of the model's members.
-        members: How many there are.
+        gradients_of: The score's gradients (rows, directions), by some of the models that are averaged.
+        models: How many there are.
         covariance: That of the inputs.
-        lean: The inputs' covariance with the score.
-        has_skill: Whether the model did better than chance where it was held out. Members that share their dates also
+        score_covariance: The inputs' covariance with the score.
+        has_skill: Whether the model did better than chance where it was held out. Models that share their dates also
             share their luck, so without skill no factor is steady.
     """
 
@@ -108,16 +109,18 @@ def leading_factors(
         )
         return both * reciprocal(np.sqrt((one * other).clip(min=0)))
 
-    everyone = list(range(members))
+    everyone = list(range(models))
     importance, axes = axes_of(everyone)
-    halves = [list(half) for half in combinations(everyone, members // 2) if 0 in half]
+    halves = [list(half) for half in combinations(everyone, models // 2) if 0 in half]
     agreements = [
-        correlations(like_the_whole(half), like_the_whole([member for member in everyone if member not in half]))
+        correlations(like_the_whole(half), like_the_whole([model for model in everyone if model not in half]))
         for half in halves
     ]
     steadiness = np.mean(agreements or [0 * importance], axis=0).clip(0, 1) * (importance > NEGLIGIBLE**2)
     loadings = span @ axes
-    signs = np.r_[lean @ axes[:, 0], np.power(loadings[:, 1:], 3).sum(0)]
+    first_sign = score_covariance @ axes[:, 0]
+    other_signs = np.power(loadings[:, 1:], 3).sum(0)  # cubing lets the largest loadings decide
+    signs = np.r_[first_sign, other_signs]
     return Basis(np.where(signs < 0, -loadings, loadings), importance, steadiness, (steadiness > _STEADY) & has_skill)
 
 

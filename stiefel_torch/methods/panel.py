@@ -18,7 +18,7 @@ from stiefel_torch.portfolio.skill import Skill
 
 NO_CHANNELS = (
     "this model is a plain filter of returns, which has no channels: its A·beta says what it weighs. For channels, "
-    "train on bars, or set head to linear or network"
+    "run stiefel train on bars, or set head to linear or network"
 )
 
 

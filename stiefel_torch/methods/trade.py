@@ -12,9 +12,9 @@ from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.inputs.panel import PanelInputs
 from stiefel_torch.methods.bars.examples import examples_of
 from stiefel_torch.methods.bars.method import MEAN_STOCK, ChannelModel
-from stiefel_torch.methods.ensemble.reading import adding_up
+from stiefel_torch.methods.ensemble.explaining import adding_up
 from stiefel_torch.methods.panel import PanelMethod, every_row
-from stiefel_torch.portfolio.market import HISTORY
+from stiefel_torch.portfolio.market import HISTORY_ROWS
 from stiefel_torch.portfolio.outlook import Outlook
 from stiefel_torch.portfolio.skill import Skill, skill_so_far, standardised
 
@@ -119,7 +119,7 @@ class TradeModel(PanelMethod):
     def _measure(self, forecasts: np.ndarray, panel: Panel) -> None:
         dates = len(panel.returns)
         rows = range(max(dates - _SKILL_ROWS, 0), dates)
-        recent = panel.cut(range(max(rows.start - HISTORY, 0), dates))
+        recent = panel.cut(range(max(rows.start - HISTORY_ROWS, 0), dates))
         eligible = ~np.isnan(forecasts[0, rows]) & (True if panel.eligible is None else panel.eligible[rows])
         moves = Outlook(recent, len(recent.returns) - len(rows), eligible).moves
 

@@ -25,7 +25,7 @@ from stiefel_torch.portfolio.price_limits import limit_closes
 from stiefel_torch.portfolio.spreads import half_spreads
 
 BASIS_POINT = 1e-4
-HISTORY = 252  # a year of trading days: the rows before the first period that any rule here reads
+HISTORY_ROWS = 252  # a year of trading days: the rows before the first period that any rule here reads
 FIELDS = ("high", "low", "close", "volume")  # the fields that any rule here reads
 NO_GROUP = "no group"
 IF_FAILED = ", if vanished stocks failed"  # ends the name of each treatment that counts `book.delisting_return`
@@ -88,7 +88,7 @@ class Market:
 
     def __init__(self, panel: Panel, periods: int, book: BookSettings, labels: Labels | None = None) -> None:
         dates = len(panel.returns)
-        self._panel = panel = panel.cut(range(max(dates - periods - HISTORY, 0), dates))
+        self._panel = panel = panel.cut(range(max(dates - periods - HISTORY_ROWS, 0), dates))
         self._first = first = len(panel.returns) - periods
         self.book, self.labels = book, labels
         self.linked = labels is None or labels.linked

@@ -171,7 +171,7 @@ def _broken(weights: np.ndarray, problem: Problem, max_weight: float | None, ris
     breaches = {
         "the budget": abs(active.sum()) > _CASH,
         "book.max_weight": np.abs(weights).max() > (max_weight or np.inf) + _BREACH,
-        "book.max_group_weight": is_over[1:].any(),
+        "neutral or book.max_group_weight": is_over[1:].any(),
         "book.tracking_error": problem.risk.variance(active) > limits.variance * risk_margin**2 * (1 + _BREACH),
     }
     return [name for name, is_broken in breaches.items() if is_broken]

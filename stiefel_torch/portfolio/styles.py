@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from stiefel_torch.maths.time_series import past_betas, trailing_sum
-from stiefel_torch.portfolio.market import HISTORY, Market
+from stiefel_torch.portfolio.market import HISTORY_ROWS, Market
 from stiefel_torch.portfolio.skill import standardised
 
 
@@ -14,7 +14,7 @@ def styles_of(market: Market) -> dict[str, np.ndarray]:
     Prices do not tell a company's size, so the value that it trades stands for that.
     """
     returns, periods = market.outlook.returns, len(market.dates)
-    year = min(max(round(market.periods_per_year), 2), HISTORY)
+    year = min(max(round(market.periods_per_year), 2), HISTORY_ROWS)
     logs = np.log1p(np.nan_to_num(returns).clip(min=-0.9))
     momentum = trailing_sum(logs, year) - trailing_sum(logs, max(year // 12, 1))  # a year, less its last month
     styles = {

@@ -2,6 +2,7 @@
 
 from stiefel_torch.report import charts
 from stiefel_torch.report.charts import BLUE, GREY, ORANGE, PALE_BLUE, Chart
+from stiefel_torch.text import delay_text
 from stiefel_torch.validation.books.result import Books, estimate_in
 from stiefel_torch.validation.result import BETAS, LAG_SHAPES, LOADINGS, Result
 from stiefel_torch.validation.significance import Estimate
@@ -102,8 +103,7 @@ def table_beta(number: int, factor: learnt.TableFactor) -> Chart:
 def timings(books: Books) -> dict[str, str]:
     """Each timing in the words of the books' sentence, such as "1 period late"."""
     delays = {timing: row["delay"] for timing, row in profits.rows(books, "timing").items()}
-    words = {0: "without delay", 1: "1 period late"}
-    return {timing: words.get(delay, f"{delay} periods late") for timing, delay in delays.items()}
+    return {timing: delay_text(delay) for timing, delay in delays.items()}
 
 
 def quantiles(books: Books) -> Chart:

@@ -82,7 +82,10 @@ class ResultWithPlots(Result):
         else:
             draw, factors = plots.table_beta, plots.table_factors(self)
         drawn = [draw(number, factor) for number, factor in enumerate(factors, start=1)]
-        return _figure(*drawn or _lacking("factors of several horizons or of a table; plot_filter draws its lags"))
+        return _figure(
+            *drawn
+            or _lacking("factors to draw: they need channels, several horizons or a table, and a run of this release")
+        )
 
     def plot_channels(self) -> "Figure":
         """The mean cosine on later dates that is lost without each channel."""

@@ -57,7 +57,7 @@ def factor_table(
         span: How many periods the shortest target spans.
     """
     rows = []
-    counterparts = [matched(final.loadings, Basis.from_arrays(own).loadings[:, :MEASURED]) for own in refits]
+    counterparts = [matched(final.loadings, _measured_loadings(Basis.from_arrays(own))) for own in refits]
     for position in np.flatnonzero(final.importance[:SHOWN] > NEGLIGIBLE**2).tolist():
         views: dict[str, Mapping[str, Estimate]] = {
             "summary": _plain(final.summary().iloc[position].astype(float)),
@@ -75,6 +75,11 @@ def factor_table(
     return table.astype({"factor": int, "view": str, "label": str, "mean": float, "low": float, "high": float})
 
 
+def _measured_loadings(basis: Basis) -> np.ndarray:
+    """Zero for the factors that only complete the basis."""
+    return (basis.loadings * (basis.importance > NEGLIGIBLE**2))[:, :MEASURED]
+
+
 def _held_out_views(
     refits: Sequence[Mapping[str, np.ndarray]],
     counterparts: Sequence[tuple[int, float]],
@@ -86,8 +91,9 @@ def _held_out_views(
     ics, bends = [], []
     for refit, (position, cosine) in zip(refits, counterparts, strict=True):
         sign = -1 if cosine < 0 else 1
-        ics.append(sign * refit["factor_ics"][position])
-        bends.append(refit["factor_bends"][position, :, ::sign])
+        has_counterpart = cosine != 0
+        ics.append(refit["factor_ics"][position] * (sign if has_counterpart else np.nan))
+        bends.append(refit["factor_bends"][position, :, ::sign] * has_counterpart)
     by_horizon, (totals, counts) = np.hstack(ics), np.sum(bends, axis=0)
     return {
         "refit": _plain(pd.Series([abs(cosine) for _, cosine in counterparts], range(1, len(refits) + 1))),

@@ -1,5 +1,7 @@
 """Scores that were made elsewhere, and the choice of baselines."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars
@@ -64,6 +66,46 @@ def test_files_read_alike(bars, scores, tmp_path):
 def test_monthly_scores_stand_until_the_next_and_a_weekends_count_from_monday(bars, scores):
     monthly = scores.dropna().resample("ME").last()[:-1]
     assert_allclose(read(monthly, bars), monthly.reindex(scores.index, method="ffill"))
+
+
+@pytest.mark.parametrize("unit", ["W", "M", "Q"])
+@pytest.mark.parametrize("layout", [lambda wide: wide, lambda wide: wide.stack()], ids=["wide", "long"])
+def test_a_periods_score_counts_from_its_end(bars, scores, unit, layout):
+    by_period = scores.dropna().groupby(scores.dropna().index.to_period(unit)).last()
+    by_date = by_period.set_axis(by_period.index.end_time.normalize())
+    assert_allclose(read(layout(by_period), bars), read(by_date, bars))
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m", "%Y%m", "%Y-%m-01"])
+def test_a_month_in_a_file_counts_from_its_end(bars, scores, pattern, tmp_path):
+    monthly = scores.dropna().resample("ME").last()
+    monthly.to_csv(tmp_path / "monthly.csv", date_format=pattern)
+    assert_allclose(read(tmp_path / "monthly.csv", bars), read(monthly, bars))
+
+
+def test_scores_keep_their_day_in_another_time_zone(bars, scores):
+    in_tokyo = replace(bars, returns=bars.returns.tz_localize("Asia/Tokyo"))
+    assert_allclose(read(scores.tz_localize("Asia/Tokyo").tz_convert("UTC"), in_tokyo), scores)
+
+
+def test_on_intraday_bars_a_days_score_waits_for_the_days_end(bars, scores):
+    times = pd.date_range("2020-01-02 10:00", periods=len(scores), freq="12h")
+    hourly = replace(bars, returns=bars.returns.set_axis(times))
+    daily = scores.set_axis(times).fillna(0).resample("D").last()
+    assert_allclose(read(daily, hourly).loc["2020-06-02"], daily.loc[["2020-06-01"] * 2])
+
+
+def test_each_stocks_score_stands_until_its_own_next(bars, scores):
+    rows, stocks = np.indices(scores.shape)
+    staggered = scores.where(rows % 10 == stocks % 10)
+    assert_allclose(read(staggered, bars), staggered.ffill())
+
+
+def test_numbered_stocks_and_true_or_false_are_read(bars, scores):
+    numbered = replace(bars, returns=bars.returns.set_axis(range(10001, 10041), axis=1))
+    unnamed = scores.set_axis(numbered.returns.columns, axis=1).stack().rename_axis([None, None])
+    assert_allclose(read(unnamed, numbered), scores)
+    assert_allclose(read(scores > 0, bars), scores > 0)
 
 
 @pytest.mark.parametrize(

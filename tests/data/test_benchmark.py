@@ -72,6 +72,7 @@ def test_weights_without_a_date_stay_as_they_are():
         (PRICES, "several series"),
         (pd.Series({"AAA": 1, "GONE": 1}), "50% of its weight is not in the data"),
         (pd.Series({"AAA": 1, "BBB": -1}), "weight of zero or more for 'BBB'"),
+        (pd.Series({"AAA": 1, "BBB": np.inf}), "'BBB'"),
         (LEVELS.shift(365, "D"), "has no return from"),
     ],
 )

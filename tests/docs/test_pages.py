@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 import typer
 
 from stiefel_torch import StiefelFactors, simulate_market
@@ -87,6 +88,7 @@ def test_the_reference_is_current():
 
 
 def test_the_readmes_ten_lines_are_the_model():
+    torch.manual_seed(0)
     names = run("README.md")
     returns = names["R"].numpy()
     assert -names["loss"].item() == pytest.approx(StiefelFactors("in_sample").fit(returns).score(returns), abs=2e-3)

@@ -137,3 +137,12 @@ def test_an_overflow_is_an_error():
     examples, _ = examples_with(lambda x: x[0])
     with pytest.raises(StiefelError, match="overflowed"):
         fitted(examples, steps=20, loss="mse", optimizer="sgd", beta_learning_rate=1e30)
+
+
+def test_judging_a_sample_of_the_periods_finds_the_same_and_still_scores_them_all(monkeypatch):
+    examples, truth = examples_with(lambda x: 0.3 * x[0] * x[1])
+    monkeypatch.setattr("stiefel_torch.methods.ensemble.examples._MOST_JUDGED", 5000)
+    fit = fitted(examples, "auto", steps=120)
+    assert len(fit.held_out) == 40
+    assert correlation(fit, examples, truth) > 0.8
+    assert torch.allclose(fit.held_out_since(0, examples)[::2], fit.held_out, atol=1e-4)

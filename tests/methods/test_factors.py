@@ -2,6 +2,7 @@
 
 import io
 
+import geoopt
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from stiefel_torch import StiefelError, StiefelFactors, StiefelRanker, backtest, make_channels, simulate_bars, validate
 from stiefel_torch.data.ranking_simulated import simulated_table
+from stiefel_torch.engine.user_parts import UserParts
 from stiefel_torch.methods.ensemble import models
-from stiefel_torch.methods.ensemble.reading import contributions, factors_of
+from stiefel_torch.methods.ensemble.explaining import contributions, factors_of
 from stiefel_torch.methods.ensemble.weighing import network_share
 from stiefel_torch.methods.factors import Basis, matched
 from stiefel_torch.validation.factors import factor_table, measurements
@@ -145,7 +147,8 @@ def test_a_saved_run_shows_its_factors_and_explains(bars, stiefel, tmp_path, goa
 
     table = pd.read_csv(io.StringIO(stiefel("predict", "run", "--data", "bars.csv", "--explain")))
     assert_allclose(table.filter(like="from ").filter(regex="^from").sum(axis=1), table["score"], atol=1e-4)
-    assert table["from volume"].corr(table["score"]) > 0.5
+    largest = table.filter(regex="^from").std().nlargest(4)
+    assert {"from volume", "from overnight return"} <= set(largest.index)  # the planted effects
 
 
 def test_a_factors_ic_is_that_of_its_values_on_the_held_out_dates(bars):
@@ -189,9 +192,38 @@ def test_the_heads_are_weighed_by_their_lead_and_a_blend_scores_as_its_shares_sa
     examples, _ = examples_with(lambda x: 0.2 * x[0], periods=64)
     fit = fitted(examples, "auto", steps=20)
     by_lead = [
-        network_share(fit.best._replace(loss=fit.linear.loss - lead), fit.linear, examples) for lead in (-1, 0, 1)
+        network_share(fit.best._replace(loss=fit.linear.loss - lead), fit.linear, examples, True) for lead in (-1, 0, 1)
     ]
     assert by_lead == [0, 0.5, 1]
     inputs, heads = examples.inputs[0], (fit.best.ensemble, fit.linear.ensemble)
     network, linear = (models.mean_score(head, inputs) for head in heads)
     assert_allclose(models.mean_score(models.blended(*heads, 0.3), inputs), 0.3 * network + 0.7 * linear, atol=1e-4)
+
+
+def test_a_refit_that_lacks_a_factor_lends_it_no_ic():
+    final = Basis(np.eye(3, 2), np.array([0.7, 0.3]), np.ones(2), np.ones(2, bool))
+    values = np.random.default_rng(0).normal(size=(2, 20, 50))
+    measured = measurements(values, values[0], np.array([0.1, 0.02])[:, None, None] + np.zeros((2, 1, 20)))
+    refits = [basis.arrays() | measured for basis in (final, final._replace(importance=np.array([1.0, 0.0])))]
+    table = factor_table(final, list("abc"), refits, [1], timeline(pd.RangeIndex(40), 252))
+    assert table.query("view == 'horizon'")["mean"].tolist() == pytest.approx([0.1, 0.02])
+
+
+@pytest.mark.parametrize(("training", "own"), [({"loss": "mse"}, None), ({}, UserParts(manifold=geoopt.Stiefel()))])
+def test_under_another_loss_or_manifold_a_linear_effect_still_goes_to_the_linear_head(training, own):
+    examples, _ = examples_with(lambda x: 0.08 * x[0], periods=32)
+    assert fitted(examples, "auto", own, **training).share < 0.5
+
+
+def test_inference_mode_changes_no_explanation(bars, model):
+    values, returns, periods = rows(16, 50, lambda x: 0.3 * x[2])
+    ranker = StiefelRanker(3, head="network", training={"steps": 8})
+    expected = model.explain(bars), ranker.fit(values, returns, periods).explain(values[:50])
+    with torch.inference_mode():
+        assert_allclose(model.explain(bars), expected[0], atol=1e-6)
+        assert_allclose(ranker.fit(values, returns, periods).explain(values[:50]), expected[1], atol=1e-6)
+
+
+def test_a_tables_linear_head_finds_no_steady_factor_in_noise():
+    values, returns, periods = rows(40, 100, lambda x: 0 * x[0])
+    assert not StiefelRanker(3, head="linear").fit(values, returns, periods).factors_["steady"].any()

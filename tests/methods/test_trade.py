@@ -132,7 +132,7 @@ def test_a_frame_of_returns_is_enough():
     [
         ({"long_only": True, "max_weight": 0.01}, "60 stocks at book.max_weight = 0.01 hold only 60.0%"),
         (FUND, "both to book.max_weight = 0.04 and to book.tracking_error"),
-        (FUND | {"tracking_error": 0.9, "max_group_weight": 0.01}, "0.04 and to book.max_group_weight"),
+        (FUND | {"tracking_error": 0.9, "max_group_weight": 0.01}, "0.04 and to neutral or book.max_group_weight"),
         ({"max_participation": 0.1}, "needs book.capital"),
         ({"kind": "top", "max_weight": 0.1}, "needs the optimiser"),
     ],

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -12,8 +13,10 @@ from safetensors.numpy import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from stiefel_torch import StiefelFactors, read_returns
+from stiefel_torch import StiefelFactors, load_run, read_returns, simulate_bars
+from stiefel_torch.config.data import DataSettings
 from stiefel_torch.config.run import TrainConfig
+from stiefel_torch.data.reader import read_panel
 from stiefel_torch.validation.panels.protocols import stock_folds
 from tests import dense
 
@@ -33,7 +36,7 @@ def cosine(run, protocol, method="stiefel"):
 def test_a_run_holds_the_estimators_model_and_leads_with_its_goal(stiefel, small_file, goal, lead):
     output = stiefel("train", "--data", small_file, "--out", "run", goal=goal, **SMALL)
     assert output.split("\n─")[0].splitlines()[-1].startswith(lead)
-    assert "is above zero" in output
+    assert ("is above zero" in output) == (goal != "in_sample")  # a score in sample gets no verdict
     returns = read_returns(small_file)
     model = StiefelFactors(goal, depth=10, factors=2).fit(returns)
     np.testing.assert_allclose(load_file("run/model.safetensors")["A"], model.A_, atol=1e-6)
@@ -217,3 +220,31 @@ def test_paths_and_numbers_as_people_type_them(stiefel, small_file, tmp_path, mo
 def test_a_failed_allocation_gets_one_line(stiefel, monkeypatch):
     monkeypatch.setattr("stiefel_torch.workflows.train.open_panel", lambda *_: torch.empty(2**58))
     assert "out of memory" in stiefel("train", fails=True)
+
+
+def test_the_output_is_brief_and_has_no_trading_for_an_entrant_unless_asked(stiefel, small_file):
+    command = "train", "--data", small_file
+    brief = stiefel(*command, goal="transfer", **SMALL)
+    verbose = stiefel(*command, "--verbose", goal="transfer", **SMALL)
+    assert len(brief.splitlines()) < 20 < len(verbose.splitlines())
+    for word in ("Sharpe", "ICIR", " bp"):
+        assert (word in verbose, word in brief) == (True, False)
+
+
+def test_stocks_that_are_never_members_are_left_out_and_change_no_score(stiefel):
+    closes = simulate_bars(30, 300).fields["close"]
+    closes.to_csv("all.csv")
+    closes.iloc[:, :20].to_csv("members.csv")
+    pd.Series(closes.columns[:20], name="ticker").to_csv("universe.csv", index=False)
+    for name in ("all", "members"):
+        stiefel("train", "--data", f"{name}.csv", "--out", name, data__universe="universe.csv", head="linear", **SMALL)
+    pd.testing.assert_frame_equal(*(load_run(name).predictions["stiefel"] for name in ("all", "members")))
+
+
+def test_a_qlib_folders_other_instruments_are_not_even_opened(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "data/cases/qlib_adjclose", tmp_path / "qlib")
+    whole = read_panel(folder, DataSettings()).returns
+    (folder / "instruments/two.txt").write_text("QAA\t2023-03-13\t2023-03-30\nQBB\t2023-03-13\t2023-03-30\n")
+    (folder / "features/qcc/adjclose.day.bin").write_bytes(b"bad")
+    members = read_panel(folder, DataSettings(universe="two"), members_only=True).returns
+    pd.testing.assert_frame_equal(members, whole[["QAA", "QBB"]])

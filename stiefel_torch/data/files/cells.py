@@ -29,9 +29,10 @@ def join_columns(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 
 def to_arrow(column: pd.Series | pd.Index) -> pa.ChunkedArray:
-    """A pandas column as an Arrow one; mixed objects become text, and a period its first day."""
+    """A pandas column as an Arrow one; mixed objects become text, a week its last day, and a month its first."""
     if isinstance(column.dtype, pd.PeriodDtype):
-        column = pd.PeriodIndex(column).to_timestamp()
+        periods = pd.PeriodIndex(column)
+        column = periods.end_time.normalize() if isinstance(periods.freq, pd.offsets.Week) else periods.start_time
     if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype("string")
     array = pa.array(column, from_pandas=column.dtype.kind != "f")  # a float keeps its NaN, and needs no copy

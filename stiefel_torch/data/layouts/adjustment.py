@@ -11,7 +11,7 @@ import numpy as np
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files import names
 from stiefel_torch.data.layouts.fields import AMOUNT, DIVIDEND_FACTOR, FACTOR, MOVE, RAW_CLOSE
-from stiefel_torch.data.layouts.quotes import Quotes, Reading, last_before, last_positive
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog, last_before, last_positive
 from stiefel_torch.data.layouts.volume import adjust_volume, match_amount
 from stiefel_torch.data.market.periods import chosen_rows
 from stiefel_torch.errors import StiefelError
@@ -21,7 +21,7 @@ _DECISIVE_MOVES = 8  # in median moves, about five standard deviations: steps th
 _MOST_STEPS = 0.4  # the share of rows with a step; quarterly dividends put one in a third of monthly rows
 
 
-def adjust(raw: Quotes, reading: Reading, settings: DataSettings) -> Quotes:
+def adjust(raw: Quotes, reading: ReadLog, settings: DataSettings) -> Quotes:
     """`raw`, whose fields are keyed by role, with all prices adjusted alike, and with only bars and inputs left."""
     fields, values = dict(raw.fields), raw.values
     kinds = {names.plain(column) for column in reading.columns}
@@ -98,7 +98,7 @@ def _are_closes(values: np.ndarray, kinds: set[str]) -> bool:
     return are_positive and not kinds & (names.FIELD - {"value"})
 
 
-def _check_timing(close: np.ndarray, returns: np.ndarray, reading: Reading) -> None:
+def _check_timing(close: np.ndarray, returns: np.ndarray, reading: ReadLog) -> None:
     """Refuse a column of returns that are those of the next row's close, or of the last row's."""
     for shift, which in ((1, "next"), (-1, "previous")):
         if _stated_steps(close, np.roll(returns, shift, axis=0)) is not None:

@@ -11,7 +11,7 @@ from stiefel_torch.data.files.table import EmptyTableError, Table
 from stiefel_torch.data.layouts import columns, wide
 from stiefel_torch.data.layouts.long import place_records, read_records
 from stiefel_torch.data.layouts.placing import ConflictError
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog
 from stiefel_torch.data.layouts.series import find_series
 from stiefel_torch.errors import StiefelError
 
@@ -21,7 +21,7 @@ _SPARSE_SHARE = 0.05  # of a panel's cells: fewer are filled only where each sto
 _FOR_RANK = "this looks like a table of features, which is for `stiefel rank`"
 
 
-def arrange(table: Table, own_name: str, reading: Reading, settings: DataSettings) -> Quotes:
+def arrange(table: Table, own_name: str, reading: ReadLog, settings: DataSettings) -> Quotes:
     """The table's numbers by role, dates down and stocks across. `own_name` names the stock of a one-stock file."""
     if not len(table.rows):
         raise EmptyTableError("there is no row of data")
@@ -44,7 +44,7 @@ def arrange(table: Table, own_name: str, reading: Reading, settings: DataSetting
     return quotes
 
 
-def _arrange(table: Table, own_name: str, reading: Reading, settings: DataSettings) -> Quotes:
+def _arrange(table: Table, own_name: str, reading: ReadLog, settings: DataSettings) -> Quotes:
     if own_dates := columns.dates_by_stock(table, settings):
         return wide.read_dates_down(table, own_dates, find_series(table, own_dates, settings), reading, settings)
     date = None if settings.layout == "stocks_down" else columns.date_column(table, settings)

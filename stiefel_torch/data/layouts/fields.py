@@ -14,7 +14,7 @@ from stiefel_torch.data.files import names
 from stiefel_torch.data.files.cells import as_text, is_numeric, matches
 from stiefel_torch.data.files.numbers import NotNumberError, NumberParser
 from stiefel_torch.data.files.table import Kind, Table
-from stiefel_torch.data.layouts.quotes import DELISTING, VALUE, Reading
+from stiefel_torch.data.layouts.quotes import DELISTING, VALUE, ReadLog
 from stiefel_torch.errors import StiefelError
 
 RAW_CLOSE = "<raw close>"
@@ -26,7 +26,7 @@ _RATIO = r"^\s*([\d.]+) ?(?:[:/]|-?for-?) ?([\d.]+)\s*$"  # a split, as in 3:2
 _EXACT_ROLES = (VALUE, FACTOR, DIVIDEND_FACTOR, MOVE, DELISTING)  # returns come from these, so they stay float64
 
 
-def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -> dict[str, str]:
+def choose_fields(labels: list[str], reading: ReadLog, settings: DataSettings) -> dict[str, str]:
     """The name of the column, among `labels`, for each role that the table can fill."""
     value = _value_name(labels, settings)
     reading.columns = list(dict.fromkeys([*reading.columns, value]))
@@ -67,7 +67,7 @@ def choose_fields(labels: list[str], reading: Reading, settings: DataSettings) -
 
 
 def parse_fields(
-    table: Table, roles: Mapping[str, str], positions: Mapping[str, list[int]], reading: Reading, settings: DataSettings
+    table: Table, roles: Mapping[str, str], positions: Mapping[str, list[int]], reading: ReadLog, settings: DataSettings
 ) -> dict[str, np.ndarray]:
     """For each role, the numbers of its columns, in the shape (columns, rows).
 
@@ -93,7 +93,7 @@ def parse_fields(
     return fields
 
 
-def _can_do_without(role: str, kind: Kind, reading: Reading) -> bool:
+def _can_do_without(role: str, kind: Kind, reading: ReadLog) -> bool:
     """Whether a field that is not all numbers may be left out: if it is only evidence, or no field after all."""
     if role == AMOUNT:
         return True

@@ -18,7 +18,7 @@ from stiefel_torch.data.files.rows import selected_rows, take_rows
 from stiefel_torch.data.files.table import EmptyTableError, Grid, Table
 from stiefel_torch.data.layouts import columns
 from stiefel_torch.data.layouts.long import Records, place_records, read_records
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog
 from stiefel_torch.data.layouts.series import find_series
 from stiefel_torch.errors import StiefelError
 
@@ -37,7 +37,7 @@ def ticker_of(path: Path) -> str:
     return path.name.encode(errors="replace").decode()
 
 
-def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
+def read_folder(folder: Path, reading: ReadLog, settings: DataSettings) -> Quotes:
     """The numbers of every data file in `folder`, by role."""
     with formats.naming(folder):
         listed = sorted((path for path in folder.iterdir() if not path.name.startswith(formats.HIDDEN)), key=str)
@@ -57,7 +57,7 @@ def read_folder(folder: Path, reading: Reading, settings: DataSettings) -> Quote
         return place_records(parts, reading, settings)
 
 
-def _alike(paths: list[Path], reading: Reading, settings: DataSettings) -> Iterator[Contents]:
+def _alike(paths: list[Path], reading: ReadLog, settings: DataSettings) -> Iterator[Contents]:
     """The files' contents, in groups with the same heading."""
     groups: dict[object, Contents] = defaultdict(dict)
     for path in paths:
@@ -82,7 +82,7 @@ def _heading(content: Grid | Table) -> tuple[object, ...]:
     return top, *((column[top].as_py() or "").strip() for column in cells)
 
 
-def _read_files(files: Contents, reading: Reading, settings: DataSettings) -> list[Records]:
+def _read_files(files: Contents, reading: ReadLog, settings: DataSettings) -> list[Records]:
     """Files are read as one table where they can be, since finding the columns costs more than parsing a file.
 
     A group that cannot is halved, down to the single file that has a note among its rows, say, or a fault to be named.
@@ -144,7 +144,7 @@ def _date_column(table: Table, settings: DataSettings) -> int:
     return date or 0
 
 
-def _records(table: Table, owners: np.ndarray, paths: list[Path], reading: Reading, settings: DataSettings) -> Records:
+def _records(table: Table, owners: np.ndarray, paths: list[Path], reading: ReadLog, settings: DataSettings) -> Records:
     """The rows of a table. `owners` gives each row's file among `paths`, which names its stock if no column does."""
     date = _date_column(table, settings)
     if series := find_series(table, [date], settings):

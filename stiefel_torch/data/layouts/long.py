@@ -15,7 +15,7 @@ from stiefel_torch.data.files.table import Table
 from stiefel_torch.data.layouts import columns
 from stiefel_torch.data.layouts.fields import choose_fields, parse_fields
 from stiefel_torch.data.layouts.placing import ConflictError, encode_stocks, from_records
-from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.data.layouts.quotes import VALUE, Quotes, ReadLog
 from stiefel_torch.errors import StiefelError
 
 
@@ -31,7 +31,7 @@ class Records:
 
 
 def read_records(
-    table: Table, date: int, stocks: int | pa.ChunkedArray, reading: Reading, settings: DataSettings
+    table: Table, date: int, stocks: int | pa.ChunkedArray, reading: ReadLog, settings: DataSettings
 ) -> Records:
     """The rows of `table`. `stocks` is the position of its tickers, or else each row's ticker."""
     ticker = stocks if isinstance(stocks, int) else None
@@ -59,7 +59,7 @@ def read_records(
     )
 
 
-def place_records(parts: Sequence[Records], reading: Reading, settings: DataSettings) -> Quotes:
+def place_records(parts: Sequence[Records], reading: ReadLog, settings: DataSettings) -> Quotes:
     """The records of one or more tables. Their dates are parsed together, so one table can settle their order."""
     dates = encode_dates(join_columns([part.dates for part in parts]), parts[0].date_name, settings)
     stocks = encode_stocks(join_columns([part.stocks for part in parts]), dates[1])
@@ -73,7 +73,7 @@ def place_records(parts: Sequence[Records], reading: Reading, settings: DataSett
         raise StiefelError(f"{error}; {_remedy(parts, error.rows, reading)}") from None
 
 
-def _is_named(label: str, reading: Reading, settings: DataSettings) -> bool:
+def _is_named(label: str, reading: ReadLog, settings: DataSettings) -> bool:
     name, known = (
         names.plain(label),
         (*names.VOLUME, *names.DELISTING_RETURN, *names.SIGNED_PRICES, *names.CODED_RETURNS),
@@ -86,7 +86,7 @@ def _take_field(part: Records, role: str) -> np.ndarray:
     return part.fields.pop(role) if role in part.fields else np.full(len(part.dates), np.nan, np.float32)
 
 
-def _remedy(parts: Sequence[Records], rows: tuple[int, int], reading: Reading) -> str:
+def _remedy(parts: Sequence[Records], rows: tuple[int, int], reading: ReadLog) -> str:
     """What to do about two rows for one date and stock: choose by a column that tells them apart, if one does."""
     choices = []
     for name in parts[0].marks:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.files.cells import as_codes
 from stiefel_torch.data.files.limits import check_panel_size
-from stiefel_torch.data.layouts.quotes import DELISTING, VALUE, Quotes, Reading, show_date
+from stiefel_torch.data.layouts.quotes import DELISTING, VALUE, Quotes, ReadLog, show_date
 from stiefel_torch.data.layouts.times import has_times, trading_days
 from stiefel_torch.errors import StiefelError
 
@@ -25,7 +25,7 @@ class ConflictError(StiefelError):
 
 
 def from_matrices(
-    fields: Mapping[str, np.ndarray], dates: pd.Index, stocks: list[str], reading: Reading, settings: DataSettings
+    fields: Mapping[str, np.ndarray], dates: pd.Index, stocks: list[str], reading: ReadLog, settings: DataSettings
 ) -> Quotes:
     """Matrices of shape (dates, stocks), in date order; the stocks keep theirs."""
     stock_codes, distinct = pd.factorize(pd.Index(stocks).str.normalize("NFC"))
@@ -46,7 +46,7 @@ def from_matrices(
 
 
 def from_records(
-    fields: dict[str, np.ndarray], dates: Coded, stocks: Coded, reading: Reading, settings: DataSettings
+    fields: dict[str, np.ndarray], dates: Coded, stocks: Coded, reading: ReadLog, settings: DataSettings
 ) -> Quotes:
     """One number of each field for each pair of a date and a stock. A record without a value is passed over,
     but for its delisting return.

@@ -20,7 +20,7 @@ from stiefel_torch.data.files.dates import encode_dates
 from stiefel_torch.data.files.limits import check_panel_size
 from stiefel_torch.data.layouts.fields import choose_fields
 from stiefel_torch.data.layouts.placing import from_matrices
-from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.data.layouts.quotes import VALUE, Quotes, ReadLog
 from stiefel_torch.data.lists.tickers import positions_among
 from stiefel_torch.errors import StiefelError
 
@@ -30,7 +30,7 @@ def is_qlib_folder(folder: Path) -> bool:
     return (folder / "calendars").is_dir() and (folder / "features").is_dir()
 
 
-def read_qlib(folder: Path, reading: Reading, settings: DataSettings) -> Quotes:
+def read_qlib(folder: Path, reading: ReadLog, settings: DataSettings) -> Quotes:
     """The daily bars, or those of the frequency that `data.table` names, such as `1min`."""
     calendars = sorted(path.stem for path in (folder / "calendars").glob("*.txt") if "future" not in path.stem)
     frequency = str(settings.table or (calendars[0] if len(calendars) == 1 else "day"))

@@ -14,7 +14,7 @@ DELISTING = "<delisting return>"  # and of the one with what the holders of a de
 
 
 @dataclass
-class Reading:
+class ReadLog:
     """What is asked of a file, the choices made while it is read, and what is set aside, by cause.
 
     `inputs` is the model's setting of that name. `offered` names every column that was met, and `roles` the one that

@@ -16,12 +16,12 @@ from stiefel_torch.data.layouts import columns
 from stiefel_torch.data.layouts.fields import choose_fields, parse_fields
 from stiefel_torch.data.layouts.lookalikes import check_are_stocks
 from stiefel_torch.data.layouts.placing import from_matrices, from_records
-from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.data.layouts.quotes import VALUE, Quotes, ReadLog
 from stiefel_torch.errors import StiefelError
 
 
 def read_dates_down(
-    table: Table, dates: list[int], series: dict[int, tuple[str, str]], reading: Reading, settings: DataSettings
+    table: Table, dates: list[int], series: dict[int, tuple[str, str]], reading: ReadLog, settings: DataSettings
 ) -> Quotes:
     """A table with `dates` in one column or several. `series` gives each column's field and ticker, if it has both."""
     if series:
@@ -83,7 +83,7 @@ def has_stocks_down(table: Table, settings: DataSettings) -> bool:
     return False
 
 
-def read_stocks_down(table: Table, reading: Reading, settings: DataSettings) -> Quotes:
+def read_stocks_down(table: Table, reading: ReadLog, settings: DataSettings) -> Quotes:
     """A table whose header holds the dates."""
     if settings.column is not None:
         raise StiefelError(f"data.column cannot be {settings.column!r}: this table has one column for each date")
@@ -119,7 +119,7 @@ def read_stocks_down(table: Table, reading: Reading, settings: DataSettings) -> 
     return from_matrices(fields, distinct[codes], stocks, reading, settings)
 
 
-def _stock_columns(table: Table, dates: list[int], reading: Reading) -> dict[int, str]:
+def _stock_columns(table: Table, dates: list[int], reading: ReadLog) -> dict[int, str]:
     """The ticker of each column that may hold numbers. Columns of plain text or of other dates are passed over."""
     others = [position for position in columns.other_columns(table, dates[0]) if position not in dates]
     # Where the lowest header row repeats one field's name, a row above it has the tickers.
@@ -146,7 +146,7 @@ def _with_own_dates(
     dates: list[int],
     stocks: dict[int, str],
     fields: dict[str, np.ndarray],
-    reading: Reading,
+    reading: ReadLog,
     settings: DataSettings,
 ) -> Quotes:
     """Each stock on the dates beside it, as Bloomberg's BDH writes them."""

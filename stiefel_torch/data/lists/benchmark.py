@@ -37,7 +37,7 @@ def with_benchmark_weights(panel: Panel, source: Any, name: str, settings: DataS
         rows = Listing(source, _FORM, returns.columns, settings)
         rows.check_unused()
         weights, stocks = rows.numbers("weight"), rows.positions
-        rows.require(weights >= 0, "weight of zero or more")
+        rows.require(weights.between(0, np.inf, inclusive="left"), "weight of zero or more")
         first, stop = np.zeros(len(stocks), int), np.full(len(stocks), len(returns))
         if is_dated := "date" in rows.columns:
             first, stop = rows.until_next_list(returns.index)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stiefel_torch.config.data import DataSettings
-from stiefel_torch.data.layouts.quotes import VALUE, Quotes, Reading
+from stiefel_torch.data.layouts.quotes import VALUE, Quotes, ReadLog
 from stiefel_torch.data.market import cleaning
 from stiefel_torch.data.market.calendars import frequency
 from stiefel_torch.data.market.marks import LARGEST_RETURN, Marks, QuoteFacts, mark_doubts, refuse_returns
@@ -15,7 +15,7 @@ from stiefel_torch.data.panel import Panel, describe
 from stiefel_torch.errors import StiefelError
 
 
-def build_panel(quotes: Quotes, reading: Reading, settings: DataSettings, source: str) -> Panel:
+def build_panel(quotes: Quotes, reading: ReadLog, settings: DataSettings, source: str) -> Panel:
     """The returns, fields and doubts of `quotes`, whose arrays are overwritten."""
     date_count = len(quotes.dates)
     quotes = cleaning.one_row_a_period(quotes, reading)
@@ -65,7 +65,7 @@ def build_panel(quotes: Quotes, reading: Reading, settings: DataSettings, source
     return Panel(returns, summary, doubts, fields, doubts_on_the_day=on_the_day, last_prices=quotes.last_prices)
 
 
-def _kind(quotes: Quotes, reading: Reading, settings: DataSettings) -> str:
+def _kind(quotes: Quotes, reading: ReadLog, settings: DataSettings) -> str:
     """`data.values`, found or checked."""
     if settings.values == "auto":
         return find_values(quotes.values, settings.periods_per_year or frequency(quotes.dates)[1], reading)
@@ -86,7 +86,7 @@ def _marks(quotes: Quotes, evidence: QuoteFacts, settings: DataSettings, *, as_g
     return mark_doubts(returns, quotes.dates, quotes.stocks, settings, evidence)
 
 
-def _refuse_nothing(returns: np.ndarray, date_count: int, kind: str, reading: Reading) -> None:
+def _refuse_nothing(returns: np.ndarray, date_count: int, kind: str, reading: ReadLog) -> None:
     if np.isnan(returns[-1:]).all() and np.isnan(returns).all():
         causes = ", ".join(f"{count:,} {cause}" for cause, count in reading.set_aside.items() if count)
         raise StiefelError(

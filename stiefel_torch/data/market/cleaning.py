@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stiefel_torch.data.layouts.quotes import Quotes, Reading, show_date
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog, show_date
 from stiefel_torch.data.market import calendars
 from stiefel_torch.data.market.gaps import find_gaps
 from stiefel_torch.data.market.marks import unchanged
@@ -16,7 +16,7 @@ _PRICE_FIELDS = ("open", "high", "low", "close")
 _BLOCK_STOCKS = 32  # so that a temporary array stays in the processor's cache
 
 
-def one_row_a_period(quotes: Quotes, reading: Reading) -> Quotes:
+def one_row_a_period(quotes: Quotes, reading: ReadLog) -> Quotes:
     """Without empty rows, and with the rows joined that are one period under several dates. The last date names it."""
     quoted = ~np.isnan(quotes.values)
     if quoted.any() and (empty := ~quoted.any(axis=1)).any():
@@ -30,7 +30,7 @@ def one_row_a_period(quotes: Quotes, reading: Reading) -> Quotes:
     return _drop(quotes, joined, "rows joined to their period", reading)
 
 
-def valid_numbers(quotes: Quotes, kind: str, reading: Reading) -> Quotes:
+def valid_numbers(quotes: Quotes, kind: str, reading: ReadLog) -> Quotes:
     """Positive prices or simple returns, from numbers of the `kind` that `data.values` names; NaN for all else."""
     values = quotes.values
     _mask(values, np.isinf(values), "infinite values", reading)
@@ -48,7 +48,7 @@ def valid_numbers(quotes: Quotes, kind: str, reading: Reading) -> Quotes:
 
 
 def trading_rows(
-    quotes: Quotes, kind: str, reading: Reading, *, drop_holidays: bool
+    quotes: Quotes, kind: str, reading: ReadLog, *, drop_holidays: bool
 ) -> tuple[Quotes, list[dict[str, Any]]]:
     """The rows on which the market was open, and the summary's `dropped_last_rows`.
 
@@ -90,7 +90,7 @@ def price_returns(prices: np.ndarray) -> None:
     prices[:1] = np.nan
 
 
-def set_aside_days_without_trade(quotes: Quotes, reading: Reading) -> np.ndarray | None:
+def set_aside_days_without_trade(quotes: Quotes, reading: ReadLog) -> np.ndarray | None:
     """Make NaN the returns and fields of a day with no move and no volume, in a stock that has had volume before.
 
     `quotes` holds returns. The result says which cells these are.
@@ -105,7 +105,7 @@ def set_aside_days_without_trade(quotes: Quotes, reading: Reading) -> np.ndarray
     return idle
 
 
-def apply_delistings(quotes: Quotes, kind: str, reading: Reading) -> list[str]:
+def apply_delistings(quotes: Quotes, kind: str, reading: ReadLog) -> list[str]:
     """Put each stated delisting return among the returns in `quotes`, and name those stocks.
 
     It is compounded with the return of its own period. If that has none, it follows the stock's last return.
@@ -133,13 +133,13 @@ def _arrays(quotes: Quotes) -> list[np.ndarray]:
     return [quotes.values, *quotes.fields.values()]
 
 
-def _mask(values: np.ndarray, wrong: np.ndarray, cause: str, reading: Reading) -> None:
+def _mask(values: np.ndarray, wrong: np.ndarray, cause: str, reading: ReadLog) -> None:
     if count := int(np.count_nonzero(wrong)):
         reading.set_aside[cause] += count
         np.copyto(values, np.nan, where=wrong)
 
 
-def _drop(quotes: Quotes, rows: np.ndarray, cause: str, reading: Reading) -> Quotes:
+def _drop(quotes: Quotes, rows: np.ndarray, cause: str, reading: ReadLog) -> Quotes:
     reading.set_aside[cause] += int(rows.sum())
     return _keep(quotes, ~rows)
 

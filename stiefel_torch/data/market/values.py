@@ -3,7 +3,7 @@
 import numpy as np
 
 from stiefel_torch.data.files import names
-from stiefel_torch.data.layouts.quotes import Reading
+from stiefel_torch.data.layouts.quotes import ReadLog
 from stiefel_torch.errors import StiefelError
 
 _MISSING_CODES = np.array([-99.99, -999, -999.99, -9999], np.float32)
@@ -21,7 +21,7 @@ _NOT_RETURNS = {
 }
 
 
-def find_values(values: np.ndarray, periods_per_year: float, reading: Reading) -> str:
+def find_values(values: np.ndarray, periods_per_year: float, reading: ReadLog) -> str:
     """The `data.values` that fits `values`, of shape (dates, stocks); an error if more than one does."""
     labels = {names.plain(column) for column in reading.columns}
     named_prices, named_returns = labels & set(names.PRICE), labels & set(names.RETURN)
@@ -85,7 +85,7 @@ def missing_codes(values: np.ndarray) -> np.ndarray:
     return coded
 
 
-def to_fractions(values: np.ndarray, kind: str, reading: Reading) -> np.ndarray:
+def to_fractions(values: np.ndarray, kind: str, reading: ReadLog) -> np.ndarray:
     """Returns of any kind as simple returns, in which 0.01 is 1%."""
     if kind == "percent_returns" and not reading.has_percent_signs:
         return values / 100

@@ -98,6 +98,7 @@ class BarExamples:
 def examples_of(data: PanelInputs, settings: ModelSettings) -> BarExamples:
     """The examples, which a model and its baselines share unless they differ in a setting that shapes them."""
     shaping = set(ModelSettings.model_fields) - {"training", "seed", "head", "book"}
+    settings = settings.model_copy(update={"goal": "forecast", "market": settings.market_removal})
     return _examples_of(data, settings.model_dump_json(include=shaping))
 
 

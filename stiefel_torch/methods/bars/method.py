@@ -19,9 +19,9 @@ from stiefel_torch.methods.bars.targets import exposures_of
 from stiefel_torch.methods.base import Checkpoint
 from stiefel_torch.methods.ensemble import models
 from stiefel_torch.methods.ensemble.examples import Examples
+from stiefel_torch.methods.ensemble.explaining import adding_up, contributions, factors_of, mean_gradient
 from stiefel_torch.methods.ensemble.fit import EnsembleFit, fit_ensemble
 from stiefel_torch.methods.ensemble.objective import Candidate
-from stiefel_torch.methods.ensemble.reading import adding_up, contributions, factors_of, mean_gradient
 
 MEAN_STOCK = "the mean stock"  # its score, which is a part of each stock's only where the market is left in
 

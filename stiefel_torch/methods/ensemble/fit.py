@@ -107,7 +107,8 @@ def fit_ensemble(
     objective = EnsembleObjective(examples, settings, parts, plan.step_lengths)
 
     candidates: list[Candidate] = []
-    judged_steps = {math.ceil(steps / 2**halvings) for halvings in range((_NETWORK if tolerance else plan).candidates)}
+    candidate_count = _NETWORK.candidates if tolerance else plan.candidates
+    judged_steps = {math.ceil(steps / 2**halvings) for halvings in range(candidate_count)}
     running_mean = _RunningMean(ensemble)
 
     def judge(step: int, candidate: FactorModel) -> None:
@@ -129,7 +130,8 @@ def fit_ensemble(
         passes = progress.step * objective.batch_periods / len(examples.inputs)
         return best().step < progress.step and passes > _PASSES_BEFORE_STOPPING
 
-    weighs_heads = head == "auto" and parts == UserParts()
+    # The linear start knows nothing of a user's loss, penalty or head, so beside those it gets no share.
+    weighs_heads = head == "auto" and all(part is None for part in (parts.loss, parts.penalty, parts.head))
     if weighs_heads:
         judge(0, linear_part(ensemble))
     # The rates stay as they are, since it is the mean over steps that removes their noise.
@@ -138,12 +140,12 @@ def fit_ensemble(
         planned = settings.model_copy(update={"steps": steps, "schedule": schedule})
         stop = fit(ensemble, objective, planned, seed, should_stop)
 
-    trained = min(candidates[weighs_heads:], key=lambda candidate: candidate.loss)
+    trained = min(candidates[1:] if weighs_heads else candidates, key=lambda candidate: candidate.loss)
     if not is_orthonormal(ensemble.A):
         trained = trained._replace(ensemble=made_orthonormal(trained.ensemble))
     linear, share = trained, 1.0
     if weighs_heads:
-        linear, share = candidates[0], network_share(trained, candidates[0], examples)
+        linear, share = candidates[0], network_share(trained, candidates[0], examples, parts.is_plain_cosine(settings))
     kept = trained if share else linear
     training = {
         "reason": "stopped early" if kept.step < steps else "trained",

@@ -15,7 +15,7 @@ from stiefel_torch.errors import StiefelError
 
 _FOR_EACH_MODEL = ("A", "beta", "hidden", "bias", "output")
 HEAD_NOT_SAVED = (
-    "The head could not be saved, since it does more than arithmetic on tensors, such as branching on their values. "
+    "The head could not be saved, since it does more than arithmetic on tensors, such as a recurrence or a branch. "
     "Only a fitted StiefelFactors can predict with it, and not a run."
 )
 
@@ -54,10 +54,19 @@ def to_arrays(ensemble: FactorModel) -> dict[str, np.ndarray]:
     return arrays
 
 
+def lacks_its_head(arrays: Mapping[str, np.ndarray]) -> bool:
+    """Whether these are an ensemble's arrays, with a user's head that could not be saved."""
+    return "hidden" in arrays and _has_own_head(arrays) and "head 0/graph" not in arrays
+
+
+def _has_own_head(arrays: Mapping[str, np.ndarray]) -> bool:
+    return "bias" not in arrays  # each of our heads has one
+
+
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> FactorModel:
     """Take back what `to_arrays` gave."""
     modules = []
-    for position in range(0 if "bias" in arrays else len(arrays["A"])):  # only a user's head has no bias
+    for position in range(len(arrays["A"]) if _has_own_head(arrays) else 0):
         prefix = f"head {position}/"
         if not (own := {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}):
             raise StiefelError(HEAD_NOT_SAVED)

@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     Attributes:
         ensemble: On the CPU. Each model's scores have a variance of one in its block.
         held_out: Each judged period's scores (periods, outputs, stocks) from the model that held it out, on the CPU.
-        loss: The loss of those scores, with any penalty. A cosine is raised by what averaging the models will add.
+        loss: The loss of those scores, with any penalty. A cosine is divided by the models' agreement.
     """
 
     step: int
@@ -85,7 +85,10 @@ class EnsembleObjective(Objective):
         return Candidate(step, even.cpu(), scores.cpu(), loss.item())
 
     def _agreement(self, ensemble: FactorModel) -> Tensor:
-        """The length of the models' mean score over their mean length. Averaging divides their cosine by this."""
+        """The length of the models' mean score over their mean length, from 0.5 to 1.
+
+        Averaging models that disagree cancels noise, and so raises their cosine by the inverse of this.
+        """
         inputs, _, mask = self._examples.sample()
         scores = self._as_scored(ensemble.score(inputs), mask)
         return (length(scores.mean(0)).sum() / length(scores).mean(0).sum()).nan_to_num(1.0).clamp_min(0.5)

@@ -17,10 +17,10 @@ _LEAST_SHARE = 0.05  # a head with less is not worth its time
 _FEWEST_SPANS = 12
 
 
-def network_share(network: Candidate, linear: Candidate, examples: Examples) -> float:
-    """The probability that the network is the better head, by its lead on the blocks that were held out."""
-    lead = linear.loss - network.loss
+def network_share(network: Candidate, linear: Candidate, examples: Examples, loss_is_cosine: bool) -> float:
+    """The probability that the network is the better head, by its lead in cosine on the blocks that were held out."""
     by_period = (held_out_cosines(network.held_out, examples) - held_out_cosines(linear.held_out, examples)).mean(1)
+    lead = linear.loss - network.loss if loss_is_cosine else float(by_period.mean())
     error = standard_error(by_period, examples)
     head_start = min(math.log2(len(examples.inputs) / EVEN_ODDS_AT), _MOST_HEAD_START)
     share = NormalDist().cdf(lead / error + head_start) if error > 0 else 0.0

@@ -10,7 +10,7 @@ from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
 from stiefel_torch.inputs.features import Features, demeaned, ranked
 from stiefel_torch.methods.ensemble import models
-from stiefel_torch.methods.ensemble.reading import factors_of
+from stiefel_torch.methods.ensemble.explaining import factors_of
 from stiefel_torch.methods.factors import Factors
 from stiefel_torch.methods.tables.base import Sample, TrainingData
 from stiefel_torch.methods.tables.guidance import guided_scores
@@ -44,15 +44,14 @@ class Heads:
         network, share, held_out = trained.head(), trained.fitted.share, trained.fitted.held_out
         if share == 1:
             factors = factors_of(network.ensemble, trained.examples, held_out)
-            a = np.linalg.qr(factors.weights[: len(data.history)].T).Q
+            a = np.linalg.qr(factors.weights[: len(data.history)].T).Q  # no more factors than periods
             return cls(
                 None, network, 1.0, period_betas(a, data.history, config.stiefel.shrinkage, network.features), factors
             )
 
         linear, latest = LinearHead.fit(data, config), data.history[-1].stocks
-        weights = linear.weights(latest)
         # For the factors, a feature's rank and its standardised value count as one input.
-        direct = (1 - share) * weights * _spread_over(network.expected(latest), ranked(latest) @ weights)
+        direct = (1 - share) * _on_the_networks_scale(linear, network, latest)
         factors = factors_of(
             models.rescaled(network.ensemble, torch.tensor([[share]])), trained.examples, held_out, direct
         )
@@ -86,13 +85,13 @@ class Heads:
         return self.network.features if self.network else ranked
 
     def _linear_weights(self, stocks: Stocks) -> np.ndarray:
-        """Beside a network, the linear head's scores get its spread, so that the shares mean what they say."""
         assert self.linear is not None
-        weights = self.linear.weights(stocks)
         if self.network is None:
-            return weights
-        return (1 - self.share) * weights * _spread_over(self.network.expected(stocks), ranked(stocks) @ weights)
+            return self.linear.weights(stocks)
+        return (1 - self.share) * _on_the_networks_scale(self.linear, self.network, stocks)
 
 
-def _spread_over(scores: np.ndarray, others: np.ndarray) -> float:
-    return float(scores.std() / (others.std() or 1.0))
+def _on_the_networks_scale(linear: LinearHead, network: EnsembleHead, stocks: Stocks) -> np.ndarray:
+    """The linear head's weights, scaled to give the network's spread, so that the shares mean what they say."""
+    weights = linear.weights(stocks)
+    return weights * float(network.expected(stocks).std() / ((ranked(stocks) @ weights).std() or 1.0))

@@ -18,7 +18,7 @@ from stiefel_torch.inputs.features import Features, demeaned, ranked
 from stiefel_torch.inputs.shared import shared
 from stiefel_torch.maths.ridge import NormalEquations, pooled
 from stiefel_torch.methods.ensemble.examples import BLOCKS
-from stiefel_torch.methods.factors import Factors, leading_factors
+from stiefel_torch.methods.factors import CLEAR_SKILL, Factors, leading_factors
 from stiefel_torch.methods.tables.base import Sample, Samples, TrainingData
 from stiefel_torch.methods.tables.ridge import cross_validated_ridge, rank_equations
 
@@ -46,17 +46,22 @@ class PeriodBetas(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearHead:
-    """X·A·beta for the forecast beta. Without guide rows, a pooled ridge adds what the factors leave out."""
+    """X·A·beta for the forecast beta. Without guide rows, a pooled ridge adds what the factors leave out.
+
+    It `has_skill` if that ridge clearly did better than chance on the periods that it held out.
+    """
 
     betas: PeriodBetas
     ridge: np.ndarray
     ridge_share: float
+    has_skill: bool
 
     @classmethod
     def fit(cls, data: TrainingData, config: RankConfig) -> Self:
         betas = period_betas(learn_a(data.history, config), data.history, config.stiefel.shrinkage)
-        ridge, _ = cross_validated_ridge(data)
-        return cls(betas, ridge, config.stiefel.ridge_share)
+        ridge, _, cosines = cross_validated_ridge(data)
+        error = cosines.std() * np.sqrt((data.gap + 1) / max(len(cosines) - 1, 1))  # labels that overlap count once
+        return cls(betas, ridge, config.stiefel.ridge_share, bool(cosines.mean() > CLEAR_SKILL * error))
 
     def expected(self, stocks: Stocks) -> np.ndarray:
         """The ranks that guide rows then correct."""
@@ -68,13 +73,15 @@ class LinearHead:
         return (1 - self.ridge_share) * (self.betas.a @ self.betas.forecast) + self.ridge_share * spread * self.ridge
 
     def factors(self) -> Factors:
-        """A period's score has the gradient A·beta, so these are A's columns. The members are blocks of periods."""
+        """A period's score has the gradient A·beta, so these are A's columns. Blocks of periods stand for models."""
         a, beta, _, forecast = self.betas
         blocks = np.array_split(beta.T, min(BLOCKS, beta.shape[1]))
         features, count = a.shape
-        basis = leading_factors(
-            a, lambda some: np.vstack([blocks[block] for block in some]), len(blocks), np.eye(count), forecast, count
-        )
+
+        def betas_of(some: list[int]) -> np.ndarray:
+            return np.vstack([blocks[block] for block in some])
+
+        basis = leading_factors(a, betas_of, len(blocks), np.eye(count), forecast, count, self.has_skill)
         return Factors(basis, np.zeros(features), np.eye(features))
 
 

@@ -15,8 +15,8 @@ from stiefel_torch.inputs.features import Standardised
 from stiefel_torch.maths.cross_section import demean
 from stiefel_torch.methods.ensemble import models
 from stiefel_torch.methods.ensemble.examples import Examples
+from stiefel_torch.methods.ensemble.explaining import adding_up, contributions
 from stiefel_torch.methods.ensemble.fit import EnsembleFit, fit_ensemble
-from stiefel_torch.methods.ensemble.reading import adding_up, contributions
 from stiefel_torch.methods.ensemble.weighing import held_out_cosines
 from stiefel_torch.methods.tables.base import TrainingData
 

@@ -26,7 +26,7 @@ class Ridge(RankingMethod):
 
     def fit(self, data: TrainingData) -> Self:
         if data.guide is None:
-            self.weights, alpha = cross_validated_ridge(data)
+            self.weights, alpha, _ = cross_validated_ridge(data)
             self.choice = f"alpha {alpha:.3g} a row"
         else:
             self.weights, self.choice = _guided_ridge(self._history_equations(data.history), data.guide)
@@ -47,9 +47,10 @@ def rank_equations(sample: Sample) -> NormalEquations:
     return NormalEquations.of(demeaned(sample.take(ranked)), sample.ranks)
 
 
-def cross_validated_ridge(data: TrainingData) -> tuple[np.ndarray, float]:
-    """The history's weights, and their alpha: the largest whose held-out cosine is within a standard error of the best.
+def cross_validated_ridge(data: TrainingData) -> tuple[np.ndarray, float, np.ndarray]:
+    """The history's weights, their alpha, and each held-out period's cosine.
 
+    The alpha is the largest whose mean cosine is within a standard error of the best.
     The rule is from Hastie, Tibshirani and Friedman, The Elements of Statistical Learning, section 7.10.
     """
     folds = list(data.folds(_FOLDS))
@@ -60,12 +61,12 @@ def cross_validated_ridge(data: TrainingData) -> tuple[np.ndarray, float]:
         if rest.rows:
             weights = rest.path().weights(ALPHAS * rest.rows).astype(np.float32)
             held_out += [_cosines(sample, weights) for sample in block]
-    alpha = 1.0
-    if held_out:
-        cosines = np.array(held_out)  # (periods, alphas)
-        behind = cosines[:, [cosines.mean(0).argmax()]] - cosines
-        alpha = ALPHAS[behind.mean(0) <= behind.std(0) / np.sqrt(len(behind))].max()
-    return whole.ridge(alpha * whole.rows), alpha
+    if not held_out:
+        return whole.ridge(1.0 * whole.rows), 1.0, np.zeros(1)
+    cosines = np.array(held_out)  # (periods, alphas)
+    behind = cosines[:, [cosines.mean(0).argmax()]] - cosines
+    chosen = np.flatnonzero(behind.mean(0) <= behind.std(0) / np.sqrt(len(behind)))[-1]
+    return whole.ridge(ALPHAS[chosen] * whole.rows), ALPHAS[chosen], cosines[:, chosen]
 
 
 def _cosines(sample: Sample, weights: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
+import torch
 
 from stiefel_torch.config.ranking import RankConfig
 from stiefel_torch.data.tables.table import Stocks
@@ -50,13 +51,14 @@ class Stiefel(RankingMethod):
     def _network_share(self) -> Callable[[TrainingData], float]:
         return lru_cache(1)(lambda data: NetworkFit.of(data, self.config, self.parts).fitted.share)
 
+    @torch.inference_mode(False)
     def _fit_heads(self, data: TrainingData) -> Heads:
         trained = NetworkFit.of(data, self.config, self.parts) if self._is_worth_a_network(data) else None
         return Heads.fit(data, self.config, trained)
 
     def _is_worth_a_network(self, data: TrainingData) -> bool:
-        """A short table is refitted often, and seldom gives a network any share. One that got none waits until the
-        history has doubled.
+        """A short table is refitted often, and seldom gives a network any share. So the network is first tested on
+        the first 8, 16 or 32 periods, and is trained only if it earned a share there.
         """
         head, periods = self.config.stiefel.head, len(data.history)
         if head != "auto" or periods >= EVEN_ODDS_AT:

@@ -10,6 +10,7 @@ import numpy as np
 from stiefel_torch.data.doubts import AS_READ
 from stiefel_torch.portfolio.accounts import Account
 from stiefel_torch.portfolio.market import IF_FAILED
+from stiefel_torch.text import delay_text, periods_text
 from stiefel_torch.validation import readings
 from stiefel_torch.validation.books.result import LATE, ON_TIME, estimate_in
 from stiefel_torch.validation.books.strategy import Strategy
@@ -38,7 +39,7 @@ def pays(
 
     for row in rows:
         if row["leads"] and row["timing"] != strategy.judged_timing:
-            sentence += f" Traded {_when(row)}: {_yearly(row)}."
+            sentence += f" Traded {delay_text(row['delay'])}: {_yearly(row)}."
     needed = min(_FEWEST_PERIODS, math.ceil(strategy.market.periods_per_year / 2))
     if ladder[-1].answer == YES and periods_held < needed:
         return NOT_SHOWN, f"{sentence} But {periods_held} periods may have missed a rare loss: a yes needs {needed}."
@@ -111,7 +112,9 @@ def _describe(strategy: Strategy) -> str:
             f"replacing up to {book.replace} at a time",
         }
         held = (
-            f"held for {_periods(strategy.holding)}" if book.rebalance == "period" else f"rebalanced {book.rebalance}"
+            f"held for {periods_text(strategy.holding)}"
+            if book.rebalance == "period"
+            else f"rebalanced {book.rebalance}"
         )
         parts = [kinds[book.kind], held]
     if book.neutral:
@@ -135,11 +138,11 @@ def _evidence(strategy: Strategy, judged: Sequence[Row]) -> str:
         costs += f" and {tax_bps:g} bp on sales"
     if borrow_bps:
         costs += f" and {borrow_bps:g} bp a year to borrow"
-    text = f"{_describe(strategy)}, traded {_when(row)}, at {costs}: {_yearly(row)}"
+    text = f"{_describe(strategy)}, traded {delay_text(row['delay'])}, at {costs}: {_yearly(row)}"
     doubting = [treated for treated in judged if _pays(row) and not _pays(treated)]
     other = max(doubting or judged, key=lambda treated: treated["yearly_return"])
     if doubting or other["yearly_return"] - row["yearly_return"] > 1e-3:  # the last digit that is shown
-        text += f" {row['treatment']}, and {_yearly(other)} {other['treatment']}"
+        text += f" {row['treatment']}; and {_yearly(other)} {other['treatment']}"
     return f"{text}."
 
 
@@ -162,11 +165,3 @@ def _yearly(row: Row) -> str:
 
 def _with_interval(row: Row, form: str, unit: str) -> str:
     return f"{row['yearly_return']:{form}}{unit} ({readings.interval_text(estimate_in(row, 'yearly_return'), form)})"
-
-
-def _when(row: Row) -> str:
-    return f"{_periods(row['delay'])} late" if row["delay"] else "without delay"
-
-
-def _periods(count: int) -> str:
-    return "1 period" if count == 1 else f"{count} periods"

@@ -11,7 +11,7 @@ from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.data.panel import Panel
 from stiefel_torch.portfolio.books import Terms
-from stiefel_torch.portfolio.market import FIELDS, HISTORY, Market
+from stiefel_torch.portfolio.market import FIELDS, HISTORY_ROWS, Market
 from stiefel_torch.portfolio.optimal import check_mandate
 from stiefel_torch.portfolio.skill import Skill
 from stiefel_torch.validation.books.backtest import trade_all
@@ -22,7 +22,7 @@ from stiefel_torch.validation.splits import Split
 
 def traded_market(panel: Panel, periods: range) -> Panel:
     """As much of `panel` as books over `periods` need. A run saves it, so that a report can trade them again."""
-    cut = panel.cut(range(max(0, periods.start - HISTORY), periods.stop))
+    cut = panel.cut(range(max(0, periods.start - HISTORY_ROWS), periods.stop))
     fields = {name: values for name, values in cut.fields.items() if name in FIELDS}
     return replace(cut, fields=fields, doubts_on_the_day=None)
 

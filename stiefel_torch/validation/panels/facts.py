@@ -26,7 +26,7 @@ class PanelFacts(Facts):
         training: How the fit on all the data ended; empty for a user's own object, which has none.
         channels: Whether the model reads channels, and is no plain filter.
         inputs: The fields that it needs to predict.
-        weights: The methods whose saved predictions are weights, and not scores.
+        weights: The methods whose saved predictions are weights, and not scores. Only runs of format 2 have any.
         skills: For each method that measures its skill, the rows, size and periods of each refit on later dates.
     """
 

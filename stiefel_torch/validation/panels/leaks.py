@@ -49,13 +49,14 @@ def with_leaks_noted(result: Result, panel: Panel, outcome: Outcome) -> Result:
 def _with_ready_scores_noted(result: Result, name: str) -> Result:
     """Scores that were made elsewhere can be checked only by how good they are, and by the dates that they cover."""
     is_covered = result.predictions[name].notna().any(axis=1)
-    notes = [f"{name!r} was made elsewhere, so it could not be checked for look-ahead."]
+    note = f"{name!r} was made elsewhere, so it could not be checked for look-ahead."
+    result = replace(result, notes=[*result.notes, note])
     if is_covered.mean() < _WELL_COVERED:
-        notes.append(
+        gaps = (
             f"{name!r} has scores on only {is_covered.sum():,} of the {len(is_covered):,} tested periods, and earns "
             "nothing on the others; validation.test_from and data.end choose the periods."
         )
-    result = replace(result, notes=[*result.notes, *notes])
+        result = replace(result, verdict=[*result.verdict, gaps])
     ics = result.series(LATER_DATES, "ic")[name]
     if abs(ic := ics[is_covered[ics.index]].mean()) > _SUSPECT_IC:
         note = (

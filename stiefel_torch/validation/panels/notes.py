@@ -5,7 +5,7 @@ from stiefel_torch.config.run import TrainConfig
 from stiefel_torch.config.training import HEADS
 from stiefel_torch.data import submission
 from stiefel_torch.data.panel import Panel
-from stiefel_torch.methods.ensemble.models import HEAD_NOT_SAVED
+from stiefel_torch.methods.ensemble.models import HEAD_NOT_SAVED, lacks_its_head
 from stiefel_torch.validation.dataset import Outcome
 from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES
 
@@ -42,10 +42,9 @@ def notes_on(panel: Panel, config: TrainConfig, outcome: Outcome, market: str) -
             notes.append(f"These [{goal}] settings were not used, being for that goal's plain filter: {keys}.")
     if config.sweep.space:
         notes.append("The [sweep] settings were not used; stiefel sweep runs them.")
-    if config.head not in HEADS.built_in and IN_SAMPLE in outcome.refits:
-        arrays = outcome.methods[outcome.model].arrays()
-        if "hidden" in arrays and "head 0/graph" not in arrays:
-            notes.append(HEAD_NOT_SAVED)
+    has_own_head = config.head not in HEADS.built_in and IN_SAMPLE in outcome.refits
+    if has_own_head and lacks_its_head(outcome.methods[outcome.model].arrays()):
+        notes.append(HEAD_NOT_SAVED)
     fits = [refit for refits in outcome.refits.values() for refit in refits[outcome.model]]
     if unfinished := sum(fit.training.get("reason") == "step limit" for fit in fits):
         notes.append(f"{unfinished} of the fits reached training.steps ({config.training.steps}) before converging.")

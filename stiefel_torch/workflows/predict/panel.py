@@ -53,6 +53,8 @@ def forecast(run: SavedRun, facts: PanelFacts, request: Request) -> Forecast:
 
 def output_for(settings: ModelSettings, horizon: int | None) -> int:
     """The position of `horizon` among the model's; by default the first."""
+    if horizon is not None and settings.goal == "trade" and len(settings.horizons) > 1:
+        raise StiefelError("a model of the goal trade blends all its horizons into one score, so leave the horizon out")
     if horizon is not None and horizon not in settings.horizons:
         raise StiefelError(f"the model has no horizon {horizon}; it was trained for {settings.horizons}")
     return 0 if horizon is None else settings.horizons.index(horizon)

@@ -152,7 +152,7 @@ class SavedRun:
             )
         manifest = _read_manifest(path)
         if not manifest["finished"]:
-            raise StiefelError(f"the run in {path} is unfinished; repeat its command with --out {path} to resume it")
+            raise StiefelError(f"the run in {path} is unfinished; run it again into the same folder")
         checksum = _config_hash(manifest)
         if manifest.get("config_hash", checksum) != checksum:  # runs of 0.2.0 and before have none
             raise StiefelError(

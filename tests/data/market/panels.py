@@ -4,7 +4,7 @@ import numpy as np
 
 from stiefel_torch.config.data import DataSettings
 from stiefel_torch.data.doubts import Doubt
-from stiefel_torch.data.layouts.quotes import Quotes, Reading
+from stiefel_torch.data.layouts.quotes import Quotes, ReadLog
 from stiefel_torch.data.lists.groups import with_groups
 from stiefel_torch.data.lists.universe import with_universe
 from stiefel_torch.data.market.build import build_panel
@@ -18,7 +18,7 @@ def build(frame, *, adjusted=False, layout="dates_down", universe=None, groups=N
     fields = {name: np.array(given.pop(name), np.float32) for name in FIELDS if name in given}
     quotes = Quotes(np.array(frame, float), frame.index, frame.columns, fields, adjusted)
     settings = DataSettings(**given)
-    panel = build_panel(quotes, Reading(layout=layout), settings, "test")
+    panel = build_panel(quotes, ReadLog(layout=layout), settings, "test")
     panel = panel if universe is None else with_universe(panel, universe, settings, folder)
     return panel if groups is None else with_groups(panel, groups, settings)
 

@@ -7,7 +7,7 @@ import safetensors.numpy
 import torch
 from scipy.stats import binomtest, ttest_1samp
 
-from stiefel_torch import StiefelError
+from stiefel_torch import StiefelError, StiefelFactors, validate
 from stiefel_torch.config.model import ModelSettings
 from stiefel_torch.data.doubts import Doubt
 from stiefel_torch.data.simulated import simulate_bars
@@ -224,3 +224,18 @@ def test_the_baselines_find_a_planted_effect_on_later_dates(bars, kind):
         ).mean()
         > 0.05
     )
+
+
+def test_what_a_channel_adds_is_much_the_same_on_a_sample_of_the_dates(monkeypatch):
+    bars = simulate_bars(60, 700, volume=0.2, overnight=0, interaction=0)
+
+    def by_channel():
+        model = StiefelFactors(depth=20, head="linear")
+        result = validate(bars, model, baselines=False, validation={"folds": 0, "refits": 1})
+        return result.protocols["later_dates"].by_channel
+
+    whole = by_channel()
+    monkeypatch.setattr("stiefel_torch.validation.panels.dataset._SAMPLE_CELLS", 8000)
+    sampled, best = by_channel(), max(whole, key=lambda channel: whole[channel].mean)
+    assert 0 < sampled[best].low < whole[best].mean < sampled[best].high
+    assert sampled[best].mean != whole[best].mean

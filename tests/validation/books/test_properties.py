@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from stiefel_torch.portfolio.market import HISTORY
+from stiefel_torch.portfolio.market import HISTORY_ROWS
 from stiefel_torch.portfolio.weights import Quantiles
 from stiefel_torch.validation.books.result import Books
 from tests.validation.books.desk import market, run, series
@@ -68,8 +68,8 @@ def test_no_position_changes_on_a_day_without_trade(book):
 
 @pytest.mark.parametrize("book", BOOKS)
 def test_a_saved_run_s_few_rows_and_its_json_give_the_same_result(book):
-    scores, panel = rough_market(3, rows=HISTORY + 60)
-    whole, saved = run(scores, panel, **book), run(scores, panel.cut(range(30, HISTORY + 60)), **book)
+    scores, panel = rough_market(3, rows=HISTORY_ROWS + 60)
+    whole, saved = run(scores, panel, **book), run(scores, panel.cut(range(30, HISTORY_ROWS + 60)), **book)
     restored = Books.from_json(json.loads(json.dumps(saved.to_json(), allow_nan=False)))
     assert restored.to_json() == whole.to_json()
     pd.testing.assert_frame_equal(restored.headline, whole.headline)

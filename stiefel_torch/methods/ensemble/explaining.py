@@ -1,4 +1,4 @@
-"""Reading an ensemble: its factors, and how much of a score is due to each input."""
+"""Explaining an ensemble: its factors, and how much of a score is due to each input."""
 
 import numpy as np
 import torch
@@ -9,11 +9,10 @@ from stiefel_torch.maths.cross_section import demean
 from stiefel_torch.methods.ensemble import models
 from stiefel_torch.methods.ensemble.examples import Examples
 from stiefel_torch.methods.ensemble.weighing import held_out_cosines, standard_error
-from stiefel_torch.methods.factors import Factors, leading_factors
+from stiefel_torch.methods.factors import CLEAR_SKILL, Factors, leading_factors
 
 _MOST_ROWS = 8000  # of the sample that the factors are found on
 _PATH_POINTS = 32
-_CLEAR_SKILL = 3.5  # standard errors; the blocks also made every choice, so a fair game reaches about 1
 
 
 def factors_of(
@@ -26,7 +25,7 @@ def factors_of(
     assert ensemble.whitening is not None
     centre, whitening = ensemble.whitening.centre.double(), ensemble.whitening.whitening.double()
     rows, within_periods = _sampled_rows(examples)
-    members, count = len(examples.blocks()), ensemble.A.shape[-1]
+    blocks, count = len(examples.blocks()), ensemble.A.shape[-1]
 
     # In whitened inputs, every gradient lies in the span of the models' A, which is small.
     a = ensemble.A.detach().double()
@@ -35,7 +34,7 @@ def factors_of(
     factors = models.factors_from(ensemble, rows)
     slopes = torch.cat([_slopes(ensemble, factors, output) for output in range(ensemble.beta.shape[-1])], -1)
     gradients = (span.T @ a @ slopes.double()).mT
-    gradients = gradients.unflatten(0, (-1, members)).mean(0) + added @ span  # a blend has two models for each block
+    gradients = gradients.unflatten(0, (-1, blocks)).mean(0) + added @ span  # a blend has two models for each block
 
     inputs = span.T @ whitening @ within_periods.double()
     scores = models.mean_head(ensemble, factors)[0].double() + added @ span @ inputs
@@ -43,11 +42,11 @@ def factors_of(
     basis = leading_factors(
         span.numpy(),
         lambda some: gradients[some].mean(0).numpy(),
-        members,
+        blocks,
         covariance=(inputs @ inputs.T).numpy(),
-        lean=(inputs @ scores).numpy(),
+        score_covariance=(inputs @ scores).numpy(),
         count=count,
-        has_skill=bool(cosines.mean() > _CLEAR_SKILL * standard_error(cosines, examples)),
+        has_skill=bool(cosines.mean() > CLEAR_SKILL * standard_error(cosines, examples)),
     )
     return Factors(basis, centre.numpy(), whitening.numpy())
 
@@ -79,6 +78,7 @@ def adding_up(parts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return parts + (totals - parts.sum(0)) * (sizes / sizes.sum(0))
 
 
+@torch.inference_mode(False)
 @torch.enable_grad()
 def _slopes(ensemble: FactorModel, factors: Tensor, output: int) -> Tensor:
     """Each model's gradient in its own `factors` (models, factors, rows)."""
