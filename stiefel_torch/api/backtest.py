@@ -86,9 +86,8 @@ def backtest(
     dataset = TableDataset(read_ranking_table(table, config.table, config.data), config, "a table given in Python")
     made = {name: _method(given, dataset.config, parts) for name, given in named.items()}
     experiment = Experiment("rank", dataset, made)
-    runner = Runner(
-        uses_cores=len(registered) == len(named) and parts.head is None
-    )  # a user's own object may not pickle
+    is_all_ours = len(registered) == len(named) and parts.head is None
+    runner = Runner(uses_cores=is_all_ours)  # a user's own object may not pickle
     return Backtest(with_plots(experiment.run(runner)))
 
 

@@ -107,7 +107,7 @@ def _show_scores(result: Result) -> None:
         sections.append(_score_rows(protocol, {result.model, RANDOM_SEARCH} if is_brief else protocol.scores))
     show_table(["", "mean cosine", "ICIR", ">0", "IC", "rank IC", "model's lead"], sections)
     say("", *(f"{protocol.title.capitalize()}: {protocol.meaning}" for protocol in result.protocols.values()))
-    say("±: 95% interval. ICIR: mean over standard deviation. >0: share of periods. Edge: the paired difference.")
+    say("±: 95% interval. ICIR: mean over standard deviation. >0: share of periods. Lead: the paired difference.")
     if any(len(protocol.treatments) > 1 for protocol in scored):
         say(f"Each figure is the least favourable with and without the doubtful returns in {DOUBTFUL}.")
     for protocol in scored:

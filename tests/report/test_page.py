@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
-from stiefel_torch import StiefelError, StiefelFactors, load_run, validate
+from stiefel_torch import StiefelError, StiefelFactors, load_run, simulate_bars, validate
 from stiefel_torch.report.page import page as page_from
 from stiefel_torch.report.page import without_folders, write_report
 from stiefel_torch.validation.books.result import Books
@@ -273,3 +273,12 @@ def test_pages_load_in_chromium_and_fit_a_desktop_and_a_phone(page, ranking_page
         browser.close()
     assert requests == [path.as_uri() for path in files]
     assert not complaints
+
+
+def test_a_funds_page_is_titled_by_its_run_and_leads_with_the_net_value(tmp_path):
+    model = StiefelFactors("trade", depth=20, head="linear", book={"long_only": True})
+    validate(simulate_bars(30, 300), model, out=tmp_path / "my fund", baselines=False, validation={"refits": 1})
+    page = page_of(SavedRun.open(tmp_path / "my fund"))
+    assert "<h1>my fund</h1>" in page
+    assert page.index("Net value") < page.index('id="pays"') < page.index('id="forecasts"')
+    assert (page.count("sold short"), page.count("stocks that survived")) == (0, 1)

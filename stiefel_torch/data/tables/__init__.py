@@ -1,1 +1,1 @@
-"""Feature tables: a row for each period and stock, to be ranked. Start with `table.py`, and then `explaining.py`."""
+"""Feature tables: a row for each period and stock, to be ranked. Start with `table.py`, and then `reading.py`."""

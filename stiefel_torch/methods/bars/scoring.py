@@ -76,9 +76,8 @@ class ChannelMethod(PanelMethod):
             wanted, members = wanted & members, None
 
         blocks: Iterable[_Cells] = self._cells(data, rows, wanted)
-        if (
-            rows.start and members is None and wanted.sum() <= _MOST_KEPT
-        ):  # a split's methods and checkpoints share them
+        is_held_out_block = rows.start > 0 and members is None
+        if is_held_out_block and wanted.sum() <= _MOST_KEPT:  # a split's methods and checkpoints share its inputs
             key = (self.selection.to_bytes().tobytes(), self.settings.min_history, rows, device)
             blocks = data.cache[key] = data.cache.get(key) or list(blocks)
         scores = wanted.new_full((outputs, *wanted.shape), torch.nan, dtype=torch.float32)
