@@ -95,9 +95,9 @@ def work(name: str, returns: pd.DataFrame, folder: Path) -> Callable[[], object]
 
 
 def on_bars(kind: str, bars: "product.Bars") -> Callable[[], object]:
-    if kind == "predict":
+    if kind in ("predict", "explain", "transform"):
         model = product.StiefelFactors(delay=1, device="cpu").fit(bars)
-        return lambda: model.predict(bars)
+        return lambda: getattr(model, kind)(bars)
     settings = {"goal": "trade"} if kind == "trade" else {"head": kind, "delay": 1}
     return lambda: product.StiefelFactors(device="cpu", **settings).fit(bars)
 

@@ -44,6 +44,8 @@ PYTHON = {
     "bars network": {},
     "bars trade": {},
     "bars predict": {},
+    "bars explain": {},
+    "bars transform": {},
     "validate": {},
 }
 
@@ -125,6 +127,7 @@ def commands() -> None:
             "train": command("train", *data, "--out", home / "train"),
             "train, on bars": command("train", *bars, "--out", home / "bars", "--set", "delay=1"),
             "predict, on bars": command("predict", home / "bars", *bars),
+            "predict --explain": command("predict", home / "bars", *bars, "--explain"),
             "baseline": command("baseline", *data, "--out", home / "baseline", "--set", "goal=transfer"),
             "sweep sweep": command("sweep", "sweep", *data, "--out", home / "sweep"),
             "predict": command("predict", home / "train", *data),

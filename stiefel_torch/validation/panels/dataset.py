@@ -35,7 +35,7 @@ from stiefel_torch.validation.splits import IN_SAMPLE, LATER_DATES, OTHER_STOCKS
 from stiefel_torch.validation.views.timeline import timeline
 
 _FACTOR_HORIZONS = (5, 21)
-_SAMPLE_CELLS = 200_000  # stocks times dates
+_SAMPLE_CELLS = 75_000  # stocks times dates, in each split
 
 
 class PanelDataset(Dataset):
