@@ -1,5 +1,7 @@
 """Volume on the scale of the adjusted prices, so that the two multiply to the value traded."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -24,14 +26,15 @@ def adjust_volume(
     if (volume := fields.get("volume")) is None:
         return
     steps = scale / last_before(scale)
-    is_split = np.isfinite(steps) & (np.abs(np.log(steps)) > np.log(_LEAST_SPLIT))
+    log_steps = np.log(steps)
+    is_split = np.isfinite(steps) & (abs(log_steps) > math.log(_LEAST_SPLIT))
     rows, stocks = np.nonzero(is_split)
-    window = pd.DataFrame(
-        np.log(volume[(rows + np.arange(-_SPLIT_ROWS, _SPLIT_ROWS)[:, None]).clip(0, len(volume) - 1), stocks])
-    )
+    offsets = np.arange(-_SPLIT_ROWS, _SPLIT_ROWS)[:, None]
+    nearby = (rows + offsets).clip(0, len(volume) - 1)
+    window = pd.DataFrame(np.log(volume[nearby, stocks]))
     window = window.where(np.isfinite(window))
     jumps = (window[_SPLIT_ROWS:].median() - window[:_SPLIT_ROWS].median()).dropna()
-    sizes = np.log(steps[rows, stocks])[jumps.index]
+    sizes = log_steps[rows, stocks][jumps.index]
     followed = jumps @ sizes / (sizes @ sizes)  # 1 for raw volume, 0 for adjusted, and NaN without a split
     if is_raw and followed < 0.5 - _BENEFIT_OF_DOUBT:
         splits = np.where(is_split, steps, 1).cumprod(axis=0)
